@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+REFERENCE := tests/reference/node_modules/.package-lock.json
+
+.PHONY: install demo test test-slow check reference
+
+install: $(INSTALLED)
+
+demo: install
+	$(BIN)/peerloom demo $(ARGS)
+
+test: install reference
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+test-slow: install reference
+	$(BIN)/pytest -m slow $(ARGS)
+
+check: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/basedpyright
+	$(BIN)/lint-imports
+
+# Without Node.js the tests against reference peers are skipped, and say so.
+reference: $(if $(shell command -v npm),$(REFERENCE))
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(REFERENCE): tests/reference/package-lock.json
+	cd tests/reference && npm ci --loglevel=error

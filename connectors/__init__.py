@@ -1,0 +1,1 @@
+"""The outside world: Kafka clients, HTTP and other peers."""

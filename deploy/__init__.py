@@ -1,0 +1,1 @@
+"""Running a site: jars, the local stack, supervision and the demo."""

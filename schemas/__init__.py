@@ -1,0 +1,1 @@
+"""Bytes to values and back: envelopes, commands, configuration, keys and wire formats."""

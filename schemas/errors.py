@@ -1,0 +1,27 @@
+"""Errors whose message is meant for the user."""
+
+
+class PeerloomError(Exception):
+    """Something failed, and the message says why in one sentence."""
+
+
+class UsageError(PeerloomError):
+    """The caller asked for something that cannot be right: a bad argument, file or setting."""
+
+
+class Refused(PeerloomError):
+    """An input was not accepted. `code` is stable, for programs; `message` is for people."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def quoted(value: object, limit: int = 80) -> str:
+    """A short, printable form of untrusted input, for use inside a message."""
+    text = repr(value)
+    return text if len(text) <= limit else text[: limit - 3] + "..."

@@ -1,0 +1,13 @@
+"""Size limits that every protocol shares."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+# Below the 1,000,000 bytes that the strictest Kafka client allows by default.
+RECORD_BYTES = 900 * KIB
+FRAME_BYTES = 512 * KIB
+# What one page of a read, or one command made by the client, may carry.
+PAGE_BYTES = 700 * KIB
+DEAD_EXCERPT_BYTES = 4 * KIB
+COMMAND_ID_LENGTH = 128
+COMMAND_ID_MEMORY_MS = 24 * 3600 * 1000

@@ -1,0 +1,140 @@
+"""What the query reads and writes: Kafka records, and the JSON that users consume."""
+
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+
+Headers = tuple[tuple[str, bytes], ...]
+
+
+class Input(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+    # The broker's LogAppendTime, which is the same whenever the record is read again.
+    timestamp: int
+    value: bytes
+    headers: Headers = ()
+
+
+class Output(NamedTuple):
+    """Records that share a topic, key and headers, in order."""
+
+    topic: str
+    key: str
+    values: list[bytes]
+    headers: Headers = ()
+
+
+class Source(Struct):
+    topic: str
+    partition: int
+    offset: int
+
+
+class Problem(Struct):
+    code: str
+    message: str
+
+
+class Result(Struct, tag_field="kind", tag="result", kw_only=True, omit_defaults=True):
+    """The outcome of one command: `result` when `ok`, otherwise `error`."""
+
+    v: Literal[1]
+    id: str | None
+    op: str | None
+    ok: bool
+    peer: str | None = None
+    channel: str | None = None
+    result: dict[str, Any] | None = None
+    error: Problem | None = None
+    source: Source
+
+
+class Event(Struct, tag_field="kind", tag="event", kw_only=True, omit_defaults=True):
+    """Something that happened at a peer or channel without being asked for."""
+
+    v: Literal[1]
+    event: str
+    protocol: str | None
+    peer: str | None = None
+    channel: str | None = None
+    time: int
+    details: dict[str, Any]
+
+
+class Delivery(Struct, kw_only=True):
+    """One message that a peer accepted. Its protocol may add further keys."""
+
+    v: Literal[1]
+    peer: str | None
+    stream: str
+    generation: int
+    number: int
+    protocol: str
+    id: str
+    author: str
+
+
+class DeadLetter(Struct, kw_only=True):
+    v: Literal[1]
+    key: str
+    time: int
+    reason: str
+    message: str
+    topic: str | None
+    partition: int | None
+    offset: int | None
+    size: int
+    truncated: bool
+    # Base64 in JSON.
+    value: bytes
+
+
+class LinkSummary(Struct):
+    protocol: str
+    remote: str
+    phase: str
+    unacknowledged: int
+
+
+class Summary(Struct, kw_only=True):
+    """The `directory` record of one peer or channel."""
+
+    v: Literal[1]
+    kind: Literal["peer", "channel"]
+    name: str
+    removed: bool
+    deliver: bool
+    generation: int
+    # The batch that wrote this record, and that batch's time.
+    batch: int
+    time: int
+    # When the key's next timer is due.
+    wake: int | None
+    # Base64 in JSON. Channels have none.
+    public_key: bytes | None
+    neighbours: list[str]
+    links: list[LinkSummary]
+    # Totals since the key was made, so that a replayed batch adds nothing.
+    counters: dict[str, int]
+    protocols: dict[str, dict[str, Any]]
+
+
+class Recovery(Struct):
+    """What a site had published before it lost its checkpoint, by state key."""
+
+    generation: int
+    # Link epochs start above this, so that none from the lost past is used again.
+    time: int
+    summaries: dict[str, Summary]
+
+
+class Verdict(Struct, omit_defaults=True):
+    """What `verify` says of one message of an export."""
+
+    line: int
+    valid: bool
+    id: str | None = None
+    reason: str | None = None
+    message: str | None = None

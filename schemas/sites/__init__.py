@@ -1,0 +1,1 @@
+"""The other sites that this one trusts."""

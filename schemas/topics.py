@@ -1,0 +1,29 @@
+"""A site's topics, by the name that follows `<site>.`."""
+
+COMMANDS = "commands"
+ANNOUNCE = "announce"
+NOTE = "note"
+ENTRY = "entry"
+SDS = "sds"
+SWARM = "swarm"
+TICK = "tick"
+OUTBOX = "outbox"
+DELIVERED = "delivered"
+RESULTS = "results"
+DIRECTORY = "directory"
+DEAD = "dead"
+
+# Envelopes, keyed by the receiver's address.
+LINK_TOPICS = (ANNOUNCE, NOTE, ENTRY, SWARM)
+# Bare broadcasts, keyed by channel, with the protocol that reads each.
+CHANNEL_TOPICS = {SDS: "sds"}
+TRAFFIC_TOPICS = (*LINK_TOPICS, *CHANNEL_TOPICS, TICK)
+ALL_TOPICS = (COMMANDS, *TRAFFIC_TOPICS, OUTBOX, DELIVERED, RESULTS, DIRECTORY, DEAD)
+
+# An outbox record names where it is going: the other site, and the topic there.
+SITE_HEADER = "peerloom-to-site"
+TOPIC_HEADER = "peerloom-to-topic"
+
+
+def topic_name(site: str, topic: str) -> str:
+    return f"{site}.{topic}"

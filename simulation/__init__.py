@@ -1,0 +1,1 @@
+"""The same peers on a virtual clock and a faulty network."""

@@ -1,0 +1,1 @@
+"""What a peer remembers and decides. No I/O, clock or random source lives here."""

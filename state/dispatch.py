@@ -1,0 +1,145 @@
+"""Carries out one command: the host's own, or a protocol's."""
+
+from typing import Any
+
+import msgspec
+from xxhash import xxh3_128_digest
+
+from ..schemas import commands, topics
+from ..schemas.commands import Command
+from ..schemas.errors import Refused, quoted
+from ..schemas.names import (
+    SITE_KEY,
+    SITE_PEER,
+    check_channel_name,
+    check_peer_name,
+    full_address,
+    site_of,
+)
+from ..schemas.records import Input
+from ..schemas.registry import parse_command, salvage_labels
+from .protocol import Origin, Reply
+from .retries import Remembered
+from .step import Step
+
+
+def run_command(step: Step, record: Input) -> None:
+    command = parse_command(record.value)
+    _check_target(step, command)
+    digest = None
+    if command.id is not None and not command.read_only:
+        digest = xxh3_128_digest(msgspec.json.encode(command))
+        if _answer_retry(step, command.id, digest, record.timestamp):
+            return
+    origin = Origin(
+        command.id, command.operation(), record.partition, record.offset, record.timestamp, digest
+    )
+    step.count("commands")
+    if command.owner is None:
+        reply = _run_host_command(step, command)
+    else:
+        reply = step.core(command.owner).on_command(command, origin)
+    if reply is not None:
+        step.answer(origin, reply)
+    elif command.id and digest and not step.retries.recall(command.id, record.timestamp):
+        step.retries.remember(command.id, Remembered(digest, record.timestamp, None))
+
+
+def refuse_command(step: Step, record: Input, error: Refused) -> None:
+    command_id, operation = salvage_labels(record.value)
+    origin = Origin(command_id, operation, record.partition, record.offset, record.timestamp)
+    step.outbox.result(origin, error)
+
+
+def _check_target(step: Step, command: Command) -> None:
+    if isinstance(command, commands.PeerCommand):
+        check_peer_name(command.peer)
+    if isinstance(command, commands.ChannelCommand):
+        check_channel_name(command.channel)
+    if command.key() != step.key:
+        raise Refused("bad_command", "the command gives 'peer' or 'channel' more than once")
+    if step.is_channel:
+        step.exists |= not command.read_only
+    elif step.state.removed:
+        if not isinstance(command, commands.RemovePeer):
+            raise Refused("peer_removed", f"peer {step.name!r} was removed; choose another name")
+    elif not step.exists and not isinstance(command, commands.CreatePeer):
+        raise Refused("unknown_peer", f"there is no peer {step.name!r}; create it first")
+
+
+def _answer_retry(step: Step, command_id: str, digest: bytes, timestamp: int) -> bool:
+    first = step.retries.recall(command_id, timestamp)
+    if first is None:
+        return False
+    if first.digest != digest:
+        raise Refused("id_reused", f"the id {quoted(command_id)} belongs to a different command")
+    step.count("command_retries")
+    if first.result is not None:
+        step.outbox.publish(topics.RESULTS, step.key, [first.result])
+    return True
+
+
+def _run_host_command(step: Step, command: Command) -> Reply:
+    match command:
+        case commands.CreatePeer():
+            return _create(step, command)
+        case commands.RemovePeer():
+            for link in list(step.state.links.values()):
+                step.drop_neighbour(link.remote)
+            step.state.removed = True
+            return {"removed": True}
+        case commands.Connect():
+            remote = full_address(command.to, step.keys.site)
+            if remote == step.address:
+                raise Refused("bad_command", "a peer cannot be connected with itself")
+            step.add_neighbour(remote)
+            return {"to": remote, "local": site_of(remote) == step.keys.site}
+        case commands.Disconnect():
+            remote = full_address(command.to, step.keys.site)
+            connected = remote in step.state.neighbours
+            step.drop_neighbour(remote)
+            return {"to": remote, "was_connected": connected}
+        case commands.Inspect():
+            return inspect(step)
+    assert isinstance(command, commands.Ping) and step.key == SITE_KEY
+    return {"site": step.keys.site, "site_key": step.keys.public_key(SITE_PEER)}
+
+
+def _create(step: Step, command: commands.CreatePeer) -> Reply:
+    created, step.exists = not step.exists, True
+    if command.deliver is not None:
+        step.state.deliver = command.deliver
+    for protocol, core_type in step.host.core_types.items():
+        if core_type.always_on:
+            step.core(protocol)
+    return {
+        "address": step.address,
+        "public_key": step.keys.public_key(step.name),
+        "created": created,
+    }
+
+
+def inspect(step: Step) -> dict[str, Any]:
+    state = step.state
+    return {
+        "address": step.address,
+        "now": step.now,
+        "wake": state.wake,
+        "pace_ms": state.pace_ms,
+        "neighbours": state.neighbours,
+        "links": [
+            {
+                "protocol": link.protocol,
+                "remote": link.remote,
+                "phase": link.phase,
+                "epoch": link.epoch,
+                "unacknowledged": len(link.unacked),
+                "unacknowledged_bytes": sum(entry.size for entry in link.unacked),
+                "held": len(link.held),
+                "retry_at": link.retry_at,
+            }
+            for link in list(state.links.values())[:1000]
+        ],
+        "counters": state.counters,
+        "protocols": {name: step.core(name).inspect() for name in step.active_protocols()},
+    }

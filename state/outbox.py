@@ -1,0 +1,88 @@
+"""Builds the records that a step publishes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from ..schemas import topics
+from ..schemas.errors import Refused
+from ..schemas.limits import DEAD_EXCERPT_BYTES, MIB, RECORD_BYTES
+from ..schemas.names import CHANNEL_PREFIX, SITE_KEY
+from ..schemas.records import DeadLetter, Event, Headers, Input, Output, Problem, Result, Source
+from .protocol import Origin, Reply
+
+# One output becomes one Spark row, and a row should stay small.
+ROW_BYTES = MIB
+MESSAGE_LENGTH = 1000
+
+
+class Outbox:
+    def __init__(self, key: str, now: int) -> None:
+        self._key = key
+        self._now = now
+        self._row_bytes = 0
+        name = key.partition("/")[2]
+        self._channel = name if key.startswith(CHANNEL_PREFIX) else None
+        self._peer = None if self._channel is not None or key == SITE_KEY else name
+        self.outputs: list[Output] = []
+
+    def publish(self, topic: str, key: str, values: Sequence[bytes], headers: Headers = ()) -> None:
+        last = self.outputs[-1] if self.outputs else None
+        if last is not None and (last.topic, last.key, last.headers) != (topic, key, headers):
+            last = None
+        limit = RECORD_BYTES - len(key) - sum(len(name) + len(value) for name, value in headers)
+        for value in values:
+            if len(value) > limit:
+                raise Refused(
+                    "too_large",
+                    f"a record of {len(value):,} bytes for {topic!r} is over the limit of "
+                    f"{RECORD_BYTES:,}",
+                )
+            if last is None or self._row_bytes >= ROW_BYTES:
+                last = Output(topic, key, [], headers)
+                self.outputs.append(last)
+                self._row_bytes = 0
+            last.values.append(value)
+            self._row_bytes += len(value)
+
+    def result(self, origin: Origin, outcome: Reply | Refused) -> bytes:
+        source = Source(topics.COMMANDS, origin.partition, origin.offset)
+        result = Result(v=1, id=origin.id, op=origin.op, ok=True, source=source)
+        result.peer, result.channel = self._peer, self._channel
+        if isinstance(outcome, Refused):
+            result.ok, result.error = False, Problem(outcome.code, _encodable(outcome.message))
+        else:
+            result.result = outcome
+        record = msgspec.json.encode(result)
+        self.publish(topics.RESULTS, self._key, [record])
+        return record
+
+    def event(
+        self, name: str, protocol: str | None, details: dict[str, Any], peer: str | None
+    ) -> None:
+        event = Event(v=1, event=name, protocol=protocol, time=self._now, details=details)
+        event.peer, event.channel = peer or self._peer, self._channel
+        self.publish(topics.RESULTS, self._key, [msgspec.json.encode(event)])
+
+    def dead(self, error: Refused, record: Input | None, payload: bytes | None = None) -> None:
+        if payload is None:
+            payload = record.value if record else b""
+        letter = DeadLetter(
+            v=1,
+            key=self._key,
+            time=self._now,
+            reason=error.code,
+            message=_encodable(error.message),
+            topic=record.topic if record else None,
+            partition=record.partition if record else None,
+            offset=record.offset if record else None,
+            size=len(payload),
+            truncated=len(payload) > DEAD_EXCERPT_BYTES,
+            value=payload[:DEAD_EXCERPT_BYTES],
+        )
+        self.publish(topics.DEAD, self._key, [msgspec.json.encode(letter)])
+
+
+def _encodable(message: str) -> str:
+    return message[:MESSAGE_LENGTH].encode(errors="backslashreplace").decode()

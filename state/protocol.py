@@ -1,0 +1,111 @@
+"""What a protocol core gives the host.
+
+A core lives for one step. The host makes it from its saved bytes when an input or a timer needs
+it, calls the `on_*` hooks, then `flush`, `deadline`, `summary` and `save`.
+
+A step must give the same bytes when it is run again, so a core reads no clock or random source
+(use `context.now` and `context.keys.derive`) and never iterates over a set.
+
+If a hook raises, all that the input did is undone and the input goes to `dead`. Raise `Refused`
+to turn a command down. For one bad frame among good ones, call `context.reject` and carry on: an
+exception out of `on_frames` also restarts the link.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msgspec import Struct
+
+from ..schemas.commands import Command
+from ..schemas.errors import Refused, quoted
+from ..schemas.records import Input
+from ..schemas.registry import protocol_names
+
+if TYPE_CHECKING:
+    from .context import Context
+
+Reply = dict[str, Any]
+
+
+class Origin(Struct, frozen=True):
+    """Where a command came from. A core that answers later keeps this in its state."""
+
+    id: str | None
+    op: str | None
+    partition: int
+    offset: int
+    # The broker's time for the command: the only time that may go into a signed message.
+    timestamp: int
+    # Set when the command's id is remembered for retries.
+    digest: bytes | None = None
+
+
+class Core:
+    # Whether every peer runs this protocol from its creation on.
+    always_on: ClassVar[bool] = False
+
+    def __init__(self, context: "Context", saved: bytes | None) -> None:
+        """`saved` is None the first time."""
+        self.context = context
+
+    def on_command(self, command: Command, origin: Origin) -> Reply | None:
+        """Return the result, or None to give it later through `context.answer`."""
+        raise Refused("unknown_op", f"{command.operation()!r} is not carried out here")
+
+    def on_neighbour(self, remote: str) -> None:
+        """A user connected the two peers. A core that starts later reads `context.neighbours`."""
+
+    def accepts(self, remote: str) -> bool:
+        """Whether `remote` may open a link."""
+        return True
+
+    def on_link_up(self, remote: str, dialled: bool) -> None:
+        """A new ordered stream begins. `dialled` is true at exactly one of its ends."""
+
+    def on_link_down(self, remote: str) -> None:
+        """The stream ended, and what was in flight may be lost. Unless closed, it reopens."""
+
+    def on_unreachable(self, remote: str) -> None:
+        """`remote` refused or closed the link, or has not answered several tries to open it."""
+
+    def on_frames(self, remote: str, frames: list[bytes]) -> None:
+        """The next frames of the stream from `remote`: in order, each once."""
+
+    def on_broadcast(self, record: Input) -> None:
+        """A record of a channel topic. It is unauthenticated and may be a repeat."""
+
+    def on_timer(self) -> None:
+        """The deadline has come. It is called after the step's inputs."""
+
+    def on_recover(self, summary: dict[str, Any]) -> None:
+        """The state may be older than `summary`, the last one that this core published."""
+
+    def flush(self) -> None:
+        """Send what has gathered, and bulk data while `context.room` allows.
+
+        It runs again when acknowledgements or a new step make more room.
+        """
+
+    def deadline(self) -> int | None:
+        return None
+
+    def summary(self) -> dict[str, Any]:
+        """Small JSON for `directory`. It is asked for in every step, so keep it cheap."""
+        return {}
+
+    def inspect(self) -> dict[str, Any]:
+        """JSON for `inspect`: clocks, buffers and timers, cut to a bounded size."""
+        return self.summary()
+
+    def save(self) -> bytes:
+        """The hot state, with a version. Whatever grows belongs in `context.store`."""
+        raise NotImplementedError
+
+
+def core_types() -> dict[str, type[Core]]:
+    """Each protocol's `CORE`, from the package of its name beside this module."""
+    return {name: import_module(f".{name}", __package__).CORE for name in protocol_names()}
+
+
+def unknown_protocol(name: str) -> Refused:
+    return Refused("unknown_protocol", f"this site does not speak {quoted(name)}")

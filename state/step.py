@@ -1,0 +1,179 @@
+"""One attempt to move a key forward. Nothing lasts unless `finish` is reached."""
+
+from typing import TYPE_CHECKING, Any
+
+from ..schemas import topics
+from ..schemas.envelope import Envelope, seal
+from ..schemas.errors import Refused
+from ..schemas.names import CHANNEL_PREFIX, SITE_KEY, site_of
+from ..schemas.records import Headers, Input
+from .context import Context
+from .directory import publish_summary
+from .links import Links
+from .outbox import Outbox
+from .protocol import Core, Origin, Reply, unknown_protocol
+from .retries import Remembered, Retries
+from .saved import CoreState, HostState, load_state, save_state
+from .store import Backend, Cache
+
+if TYPE_CHECKING:
+    from .host import Batch, Host
+
+MAX_PACE_MS = 60_000
+
+
+class Step:
+    def __init__(self, host: "Host", key: str, backend: Backend, batch: "Batch") -> None:
+        self.host = host
+        self.keys = host.keys
+        self.key = key
+        self.name = key.partition("/")[2]
+        self.address = f"{self.name}@{self.keys.site}"
+        self.is_channel = key.startswith(CHANNEL_PREFIX)
+        self.batch = batch
+        self.cache = Cache(backend)
+        stored = load_state(self.cache)
+        # A key that does not exist stores nothing, whatever is sent to it.
+        self.exists = stored is not None or key == SITE_KEY
+        self.state = stored or HostState()
+        self.now = self.state.now = max(batch.now, self.state.now)
+        self.previous_wake = self.state.wake
+        self.outbox = Outbox(key, self.now)
+        self.links = Links(self)
+        self.retries = Retries(self.cache, self.state)
+        self.cores: dict[str, Core] = {}
+        self.current: Input | None = None
+        self._resumed: set[str] = set()
+
+    def core(self, protocol: str) -> Core:
+        if protocol not in self.cores:
+            if protocol not in self.host.core_types:
+                raise unknown_protocol(protocol)
+            stored = self.state.cores.get(protocol)
+            saved = stored.saved if stored else None
+            self.cores[protocol] = self.host.core_types[protocol](Context(self, protocol), saved)
+        return self.cores[protocol]
+
+    def active_protocols(self) -> list[str]:
+        return sorted({*self.state.cores, *self.cores})
+
+    def observe_pace(self, records: list[Input]) -> None:
+        """Learn from the oldest record, or a late timer, how far behind the batches are."""
+        moments = [record.timestamp for record in records]
+        if self.previous_wake is not None:
+            moments.append(self.previous_wake)
+        lag = self.now - min(moments, default=self.now)
+        self.state.pace_ms = min(max(lag, self.state.pace_ms * 3 // 4), MAX_PACE_MS)
+
+    def patience(self, base_ms: int) -> int:
+        return base_ms + 4 * self.state.pace_ms
+
+    def resume_soon(self, protocol: str) -> None:
+        self._resumed.add(protocol)
+
+    def count(self, name: str, amount: int = 1) -> None:
+        if amount:
+            self.state.counters[name] = self.state.counters.get(name, 0) + amount
+
+    def event(self, name: str, protocol: str | None, details: dict[str, Any]) -> None:
+        self.outbox.event(name, protocol, details, None)
+
+    def reject(self, error: Refused, payload: bytes | None = None) -> None:
+        self.count(f"dead:{error.code}")
+        self.outbox.dead(error, self.current, payload)
+
+    def answer(self, origin: Origin, outcome: Reply | Refused) -> None:
+        record = self.outbox.result(origin, outcome)
+        if origin.id is None or origin.digest is None:
+            return
+        if isinstance(outcome, Refused):
+            # A failed command did nothing, so its retry may try again.
+            self.retries.forget(origin.id)
+        else:
+            self.retries.remember(origin.id, Remembered(origin.digest, origin.timestamp, record))
+
+    def add_neighbour(self, remote: str) -> None:
+        if remote in self.state.neighbours:
+            return
+        self.state.neighbours.append(remote)
+        for protocol in self.active_protocols():
+            if self.host.core_types[protocol].always_on:
+                self.links.open(protocol, remote, neighbour=True)
+            self.core(protocol).on_neighbour(remote)
+
+    def drop_neighbour(self, remote: str) -> None:
+        if remote in self.state.neighbours:
+            self.state.neighbours.remove(remote)
+        self.links.close_all(remote, neighbour=True)
+
+    def export(self, site: str, topic: str, key: str, value: bytes, headers: Headers = ()) -> None:
+        route = ((topics.SITE_HEADER, site.encode()), (topics.TOPIC_HEADER, topic.encode()))
+        self.outbox.publish(topics.OUTBOX, key, [value], (*route, *headers))
+
+    def post(self, topic: str, envelope: Envelope) -> None:
+        """Seal and publish. Without a key for its site it is dropped, and the link tries again."""
+        site = site_of(envelope.receiver)
+        if site == self.keys.site:
+            self.outbox.publish(
+                topic, envelope.receiver, [seal(envelope, self.keys.local_link_key)]
+            )
+        elif key := self.host.foreign_key(self, envelope.receiver):
+            self.export(site, topic, envelope.receiver, seal(envelope, key))
+
+    def fire_timers(self) -> None:
+        self.current = None
+        self.links.fire_timers()
+        for protocol in self.active_protocols():
+            stored = self.state.cores.get(protocol)
+            if stored is not None and stored.resume:
+                self.core(protocol)
+            if protocol in self.cores:
+                deadline = self.cores[protocol].deadline()
+            else:
+                deadline = self.state.cores[protocol].deadline
+            if deadline is not None and deadline <= self.now:
+                self.core(protocol).on_timer()
+
+    def finish(self, *, not_before: int = 0) -> None:
+        self.current = None
+        self._flush_cores()
+        self.links.restart_overflowing()
+        # Posting to another site may open the link that fetches its key.
+        while envelopes := list(self.links.drain()):
+            for topic, envelope in envelopes:
+                self.post(topic, envelope)
+        if not self.exists:
+            return
+        if self.state.removed:
+            self._leave_tombstone()
+        else:
+            self.retries.finish()
+            for protocol, core in self.cores.items():
+                self.state.cores[protocol] = CoreState.of(core, protocol in self._resumed)
+        wake = self._earliest_deadline()
+        # Spark loses a timer that is registered again at the moment being handled.
+        self.state.wake = None if wake is None else max(wake, self.now + 1, not_before)
+        publish_summary(self)
+        save_state(self.cache, self.state)
+        self.cache.flush()
+
+    def _flush_cores(self) -> None:
+        flushed: set[str] = set()
+        # Flushing one core may load another.
+        while waiting := [name for name in self.cores if name not in flushed]:
+            for protocol in waiting:
+                flushed.add(protocol)
+                self.cores[protocol].flush()
+
+    def _leave_tombstone(self) -> None:
+        state = self.state
+        if state.cores or self.cores:
+            self.cache.clear()
+        state.cores, state.links, state.numbers, state.retries = {}, {}, {}, None
+
+    def _earliest_deadline(self) -> int | None:
+        deadlines = [link.retry_at for link in self.state.links.values()]
+        deadlines += [
+            self.now if core.resume else core.deadline for core in self.state.cores.values()
+        ]
+        return min((each for each in deadlines if each is not None), default=None)

@@ -1,0 +1,97 @@
+"""A key's durable bytes, behind a write-back cache that can be rolled back."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
+
+
+class Backend(Protocol):
+    def get(self, key: bytes) -> bytes | None: ...
+    def put(self, key: bytes, value: bytes) -> None: ...
+    def delete(self, key: bytes) -> None: ...
+    def clear(self) -> None: ...
+
+
+class StoreFailure(BaseException):
+    """The backend failed. Not an Exception, so that no handler can mistake it for bad input."""
+
+
+class MemoryBackend:
+    def __init__(self, data: dict[bytes, bytes] | None = None) -> None:
+        self.data = {} if data is None else data
+
+    def get(self, key: bytes) -> bytes | None:
+        return self.data.get(key)
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self.data[key] = value
+
+    def delete(self, key: bytes) -> None:
+        self.data.pop(key, None)
+
+    def clear(self) -> None:
+        self.data.clear()
+
+
+class Cache:
+    """Reads each entry once and writes it once. Dropping it unflushed rolls back."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._read: dict[bytes, bytes | None] = {}
+        self._written: dict[bytes, bytes | None] = {}
+        self._cleared = False
+
+    def get(self, key: bytes) -> bytes | None:
+        if key in self._written or self._cleared:
+            return self._written.get(key)
+        if key not in self._read:
+            self._read[key] = _guarded(self._backend.get, key)
+        return self._read[key]
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self._written[key] = value
+
+    def delete(self, key: bytes) -> None:
+        self._written[key] = None
+
+    def clear(self) -> None:
+        self._written.clear()
+        self._read.clear()
+        self._cleared = True
+
+    def flush(self) -> None:
+        if self._cleared:
+            _guarded(self._backend.clear)
+        for key, value in self._written.items():
+            if key in self._read and self._read[key] == value:
+                continue
+            if value is None:
+                _guarded(self._backend.delete, key)
+            else:
+                _guarded(self._backend.put, key, value)
+
+
+class Store:
+    """One owner's corner of a key's state. Keep values under about 64 KB: larger ones are slow."""
+
+    def __init__(self, cache: Cache, owner: str) -> None:
+        self._cache = cache
+        self._prefix = owner.encode() + b"/"
+
+    def get(self, key: bytes) -> bytes | None:
+        return self._cache.get(self._prefix + key)
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self._cache.put(self._prefix + key, value)
+
+    def delete(self, key: bytes) -> None:
+        self._cache.delete(self._prefix + key)
+
+
+def _guarded(call: Callable[..., T], *arguments: bytes) -> T:
+    try:
+        return call(*arguments)
+    except Exception as error:
+        raise StoreFailure(f"the state store failed: {error}") from error

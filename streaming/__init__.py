@@ -1,0 +1,1 @@
+"""The Spark query that hosts the peers."""

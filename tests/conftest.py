@@ -1,0 +1,22 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from support.paths import REFERENCE, VECTORS
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("vectors") and not VECTORS.is_dir():
+        _missing(f"no conformance vectors at {VECTORS}; set PEERLOOM_VECTORS")
+    has_reference = shutil.which("node") and (REFERENCE / "node_modules").is_dir()
+    if item.get_closest_marker("reference") and not has_reference:
+        _missing("the reference peers are not installed; `make test` needs Node.js 20 for them")
+
+
+def _missing(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
