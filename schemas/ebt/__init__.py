@@ -1,0 +1,1 @@
+"""Scuttlebutt: classic messages, EBT notes, commands and exports."""

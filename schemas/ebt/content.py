@@ -1,0 +1,63 @@
+"""Turns what a user sends into message content, or refuses it. Nothing is altered."""
+
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import orjson
+
+from ..commands import Item
+from ..errors import Refused, quoted
+from .canonical import number_text, parse_with, stringify
+from .message import check_content, check_fits
+
+
+def check_item(item: Item) -> None:
+    """Raise `Refused` unless the item can be signed as it is, at any place in a feed."""
+    content = content_of(item)
+    check_content(content)
+    check_fits(content)
+
+
+def content_of(item: Item) -> Any:
+    written = bytes(item.content)
+    if (item.text is None) == (not written):
+        raise Refused("bad_command", "a message has either 'text' or 'content'")
+    if item.text is not None:
+        return {"type": "post", "text": item.text}
+    try:
+        content = orjson.loads(written)
+        if stringify(content)[0] == written:
+            return content
+    except orjson.JSONDecodeError:
+        pass
+    return parse_with(
+        written, parse_int=_exact_number, parse_float=_exact_number, object_pairs_hook=_exact_object
+    )
+
+
+def _exact_number(written: str) -> float:
+    number = float(written)
+    carried = number_text(number)
+    try:
+        exact = carried == written or Decimal(carried) == Decimal(written)
+    except InvalidOperation:
+        exact = False
+    if not exact:
+        shown = written if len(written) <= 80 else written[:77] + "..."
+        raise Refused(
+            "inexact",
+            f"the number {shown} would become {carried} in a Scuttlebutt message; "
+            "send it as a string",
+        )
+    return int(carried) if carried.isdigit() else number
+
+
+def _exact_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in fields:
+            raise Refused(
+                "inexact", f"the key {quoted(key)} is repeated, and only its last value would stay"
+            )
+        fields[key] = value
+    return fields

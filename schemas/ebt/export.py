@@ -1,0 +1,90 @@
+"""Exports: messages that are bare or wrapped as {key, value}, in any order."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..errors import Refused, quoted
+from ..records import Verdict
+from .canonical import parse
+from .frames import VERIFIED
+from .ids import is_feed_id
+from .message import Head, Message, check_link, forked, is_sequence, verify
+
+
+def read_item(item: bytes, hmac_key: bytes | None = None) -> Message:
+    """Verify one message of an export, and its `key` if it has one."""
+    if hmac_key is None and (message := VERIFIED.get(item)):
+        return message
+    value, key = _unwrap(parse(item))
+    message = verify(value, hmac_key)
+    if hmac_key is None:
+        VERIFIED.add(message)
+    if key is not None and key != message.id:
+        raise Refused("bad_id", f"the 'key' is {quoted(key)}, but the message's id is {message.id}")
+    return message
+
+
+def read_position(item: bytes) -> tuple[str, int]:
+    """The author and sequence that an item claims, to sort by. Nothing is verified."""
+    value, _ = _unwrap(parse(item))
+    if isinstance(value, dict):
+        author, sequence = value.get("author"), value.get("sequence")
+        if is_feed_id(author) and is_sequence(sequence):
+            return value["author"], int(value["sequence"])
+    raise Refused(
+        "bad_fields",
+        "this is no Scuttlebutt message: it lacks a feed id as 'author' or a 'sequence'",
+    )
+
+
+def verify_export(
+    items: Iterable[tuple[int, bytes]], hmac_key: bytes | None = None
+) -> Iterator[Verdict]:
+    """A verdict for each item, in the order given.
+
+    A message whose predecessor comes later holds back its own verdict and those after it.
+    """
+    ids: dict[tuple[str, int], str] = {}
+    waiting: list[Verdict | tuple[int, Message]] = []
+    for line, item in items:
+        try:
+            message = read_item(item, hmac_key)
+            if ids.setdefault((message.author, message.sequence), message.id) != message.id:
+                raise forked(message)
+        except Refused as error:
+            outcome = _invalid(line, error)
+        else:
+            if message.sequence == 1 or (message.author, message.sequence - 1) in ids:
+                outcome = _judge(line, message, ids)
+            else:
+                outcome = line, replace(message, compact=b"", entry=b"")
+        if isinstance(outcome, Verdict) and not waiting:
+            yield outcome
+        else:
+            waiting.append(outcome)
+    for outcome in waiting:
+        yield outcome if isinstance(outcome, Verdict) else _judge(*outcome, ids)
+
+
+def _judge(line: int, message: Message, ids: dict[tuple[str, int], str]) -> Verdict:
+    before = message.sequence - 1
+    head = Head(before, ids.get((message.author, before)))
+    try:
+        if before and head.id is None:
+            raise Refused("gap", f"message {before} of {message.author} is missing or invalid")
+        check_link(head, message)
+    except Refused as error:
+        return _invalid(line, error)
+    return Verdict(line, True, message.id)
+
+
+def _invalid(line: int, error: Refused) -> Verdict:
+    return Verdict(line, False, reason=error.code, message=error.message)
+
+
+def _unwrap(value: Any) -> tuple[Any, Any]:
+    if isinstance(value, dict) and "value" in value and "signature" not in value:
+        return value["value"], value.get("key")
+    return value, None

@@ -1,0 +1,68 @@
+"""Reads the frames of an EBT session, verifying each message once per process."""
+
+from msgspec import Struct
+
+from ..errors import Refused
+from ..limits import MIB
+from .canonical import parse
+from .ids import is_feed_id
+from .message import Message, verify
+from .notes import Notes, check_notes
+
+CACHE_BYTES = 96 * MIB
+# What Python spends on a cached message besides its two byte strings.
+_OVERHEAD_BYTES = 500
+
+
+class BadMessage(Struct, frozen=True):
+    error: Refused
+    # The feed that it claims to be of.
+    author: str | None
+
+
+class BadNotes(Struct, frozen=True):
+    error: Refused
+
+
+class VerifiedMessages:
+    """Messages by their compact form, in two generations: when one fills, the older is dropped."""
+
+    def __init__(self, limit_bytes: int) -> None:
+        self._generation_bytes = limit_bytes // 2
+        self._young: dict[bytes, Message] = {}
+        self._old: dict[bytes, Message] = {}
+        self._size = 0
+
+    def get(self, compact: bytes) -> Message | None:
+        return self._young.get(compact) or self._old.get(compact)
+
+    def add(self, message: Message) -> None:
+        if self._size >= self._generation_bytes:
+            self._old, self._young, self._size = self._young, {}, 0
+        self._young[message.compact] = message
+        self._size += len(message.compact) + len(message.entry) + _OVERHEAD_BYTES
+
+    def clear(self) -> None:
+        self._old, self._young, self._size = {}, {}, 0
+
+
+# Only messages of the main network, which has no hmac key.
+VERIFIED = VerifiedMessages(CACHE_BYTES)
+
+
+def read_frame(frame: bytes) -> Message | Notes | BadMessage | BadNotes:
+    if message := VERIFIED.get(frame):
+        return message
+    try:
+        value = parse(frame)
+        if type(value) is not dict or not ("author" in value or "signature" in value):
+            return check_notes(value)
+    except Refused as error:
+        return BadNotes(error)
+    try:
+        message = verify(value)
+    except Refused as error:
+        author = value.get("author")
+        return BadMessage(error, author if is_feed_id(author) else None)
+    VERIFIED.add(message)
+    return message

@@ -1,0 +1,138 @@
+"""What a user decides about feeds: following, blocking and erasing."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import TypeVar
+
+from ...schemas.errors import Refused
+from ..context import Context
+from .feeds import Feeds
+from .names import identity_of
+from .saved import Feed, PeerState, View
+from .sessions import Sessions
+
+ROSTER_LENGTH = 256
+MAX_BLOCKS = 1024
+
+T = TypeVar("T")
+
+
+class Choices:
+    def __init__(
+        self, context: Context, state: PeerState, feeds: Feeds, sessions: Sessions
+    ) -> None:
+        self._context = context
+        self._state = state
+        self._roster = state.roster
+        self._feeds = feeds
+        self._sessions = sessions
+
+    def follow(self, feed_id: str, *, again: bool = False) -> Feed:
+        is_new = self._feeds.find(feed_id) is None
+        feed = self._sessions.learn(feed_id)
+        if feed.erased:
+            if not again:
+                raise Refused(
+                    "erased",
+                    f"{feed_id} was erased at this peer; to fetch it anew, follow it with 'again'",
+                )
+            feed.erased = False
+            self._unlist(self._roster.erased, feed_id, lambda each: [each.id] * each.erased)
+        if not feed.followed:
+            feed.followed = True
+            self._state.followed += 1
+            if feed_id != self._state.feed:
+                self._state.syncing = True
+                _enlist(self._roster.follows, feed_id)
+            if not is_new:
+                self._resume(feed, [*feed.remembered, *self._state.sessions])
+        return feed
+
+    def unfollow(self, feed_id: str) -> None:
+        own = self._state.feed
+        if feed_id == own:
+            raise Refused("own_feed", "a peer always follows its own feed")
+        feed = self._feeds.find(feed_id)
+        if feed is None or not feed.followed:
+            return
+        feed.followed = False
+        self._state.followed -= 1
+        self._unlist(
+            self._roster.follows,
+            feed_id,
+            lambda each: [each.id] * (each.followed and each.id != own),
+        )
+        # At once, so that following it again in this step still gives every remote a new note.
+        self._sessions.settle(self._feeds.touch(feed))
+
+    def erase(self, feed_id: str) -> int:
+        if feed_id == self._state.feed:
+            raise Refused("own_feed", "a peer cannot erase its own feed, since it would then fork")
+        self.unfollow(feed_id)
+        feed = self._sessions.learn(feed_id)
+        erased = feed.sequence
+        self._feeds.erase(feed)
+        feed.erased = True
+        _enlist(self._roster.erased, feed_id)
+        return erased
+
+    def block(self, feed_id: str, target: str) -> None:
+        if target == self._state.feed == feed_id:
+            raise Refused("own_feed", "a peer cannot block itself")
+        feed = self._sessions.learn(feed_id)
+        if target in feed.blocked:
+            return
+        if len(feed.blocked) >= MAX_BLOCKS:
+            raise Refused("too_many_blocks", f"a feed blocks at most {MAX_BLOCKS:,} peers")
+        feed.blocked.append(target)
+        _enlist(self._roster.blocks, (feed_id, target))
+        is_ours = feed_id == self._state.feed
+        if is_ours:
+            for remote in self._matching(self._state.sessions, target):
+                self._context.close(remote)
+        # What it claimed to hold no longer counts as missing.
+        for each in self._feeds if is_ours else [feed]:
+            for remote in self._matching(each.remembered, target):
+                del self._feeds.touch(each).remembered[remote]
+
+    def unblock(self, feed_id: str, target: str) -> None:
+        feed = self._feeds.find(feed_id)
+        if feed is None or target not in feed.blocked:
+            return
+        self._sessions.settle(self._feeds.touch(feed))
+        feed.blocked.remove(target)
+        self._unlist(
+            self._roster.blocks,
+            (feed_id, target),
+            lambda each: [(each.id, blocked) for blocked in each.blocked],
+        )
+        self._resume(feed, self._matching([*feed.remembered, *self._state.sessions], target))
+        if feed_id == self._state.feed:
+            for remote in self._matching(self._context.neighbours, target):
+                self._context.open(remote)
+
+    def _resume(self, feed: Feed, remotes: list[str]) -> None:
+        """These remotes may have saved our -1, so none of them may be skipped."""
+        for remote in remotes:
+            feed.remembered.pop(remote, None)
+            session = self._state.sessions.get(remote)
+            if session is not None and session.open:
+                feed.views.setdefault(remote, View()).resumed = True
+
+    def _matching(self, remotes: Iterable[str], target: str) -> list[str]:
+        return [each for each in remotes if identity_of(each, self._context.keys) == target]
+
+    def _unlist(self, listed: list[T], entry: T, entries_of: Callable[[Feed], list[T]]) -> None:
+        if entry not in listed:
+            return
+        if len(listed) < ROSTER_LENGTH:
+            listed.remove(entry)
+        else:
+            # Others may be waiting for the place.
+            entries = (each for feed in self._feeds for each in entries_of(feed))
+            listed[:] = islice(entries, ROSTER_LENGTH)
+
+
+def _enlist(listed: list[T], entry: T) -> None:
+    if len(listed) < ROSTER_LENGTH and entry not in listed:
+        listed.append(entry)

@@ -1,0 +1,204 @@
+"""The EBT peer, as the host sees it."""
+
+from itertools import islice
+from typing import Any
+
+from ...schemas.commands import Command
+from ...schemas.ebt import commands
+from ...schemas.ebt.ids import feed_id
+from ...schemas.ebt.message import Head
+from ...schemas.ebt.notes import NOT_REPLICATING
+from ...schemas.errors import Refused
+from ..context import Context
+from ..protocol import Core, Origin, Reply
+from .archive import import_messages, read_page
+from .author import Author
+from .choices import Choices
+from .feeds import Feeds
+from .intake import Intake
+from .names import identity_of, resolve_author, resolve_target
+from .saved import Feed, PeerState, decode_state, encode
+from .sessions import Sessions
+
+LISTED_REMOTES = 256
+INSPECTED_FEEDS = 100
+INSPECTED_VIEWS = 16
+
+
+class EbtCore(Core):
+    always_on = True
+
+    def __init__(self, context: Context, saved: bytes | None) -> None:
+        super().__init__(context, saved)
+        if saved is None:
+            self._state = PeerState(feed_id(context.keys.public_key(context.name)))
+        else:
+            self._state = decode_state(saved)
+        self._feeds = Feeds(context, self._state)
+        self._sessions = Sessions(context, self._state, self._feeds)
+        self._choices = Choices(context, self._state, self._feeds, self._sessions)
+        self._author = Author(context, self._state, self._feeds)
+        if saved is None:
+            self._choices.follow(self._state.feed)
+
+    def on_command(self, command: Command, origin: Origin) -> Reply | None:
+        match command:
+            case commands.Send():
+                reply = self._author.send(command, origin)
+                return reply | {"feed": self._state.feed, "followers": self._count_followers()}
+            case commands.Follow():
+                return self._follow(command)
+            case commands.Unfollow():
+                feed = self._resolve(command.author)
+                self._choices.unfollow(feed)
+                return {"feeds": [feed]}
+            case commands.Block() | commands.Unblock():
+                feed = self._state.feed if command.author is None else self._resolve(command.author)
+                target = resolve_target(command.target, self.context.keys)
+                blocked = isinstance(command, commands.Block)
+                (self._choices.block if blocked else self._choices.unblock)(feed, target)
+                return {"feed": feed, "target": target, "blocked": blocked}
+            case commands.Log():
+                author = None if command.author is None else self._resolve(command.author)
+                return read_page(self._feeds, author, command.after, command.limit)
+            case commands.Import():
+                return import_messages(self._feeds, self._choices, command.messages)
+            case commands.Erase():
+                return {"erased": self._choices.erase(self._resolve(command.author))}
+            case commands.RecoverFeed():
+                self._author.hold(Head(command.sequence, command.message_id))
+                return {
+                    "feed": self._state.feed,
+                    "sequence": self._state.authorship.head.sequence,
+                    "recovering": self._author.goal is not None,
+                }
+        return super().on_command(command, origin)
+
+    def accepts(self, remote: str) -> bool:
+        blocked = self._feeds.own.blocked
+        return not blocked or identity_of(remote, self.context.keys) not in blocked
+
+    def on_link_up(self, remote: str, dialled: bool) -> None:
+        if self.accepts(remote):
+            self._sessions.begin(remote, client=dialled)
+        else:
+            self.context.close(remote)
+
+    def on_link_down(self, remote: str) -> None:
+        self._sessions.end(remote)
+
+    def on_frames(self, remote: str, frames: list[bytes]) -> None:
+        Intake(self.context, self._state, self._feeds, self._sessions, remote).read(frames)
+
+    def on_timer(self) -> None:
+        suppliers, feeds = self._sessions.suppliers, self._feeds
+        for number in suppliers.stalled_feeds():
+            suppliers.stall(feeds.touch(feeds.numbered(number)))
+        for number, moment in self._state.retries.items():
+            if moment <= self.context.now:
+                feeds.touch(feeds.numbered(number))
+
+    def on_recover(self, summary: dict[str, Any]) -> None:
+        self._author.recover(summary)
+        for feed in summary.get("erased", ()):
+            self._choices.erase(feed)
+        for feed in summary.get("follows", ()):
+            self._choices.follow(feed, again=True)
+        for block in summary.get("blocks", ()):
+            self._choices.block(block["author"], block["target"])
+        # Remotes remember more than we may now hold, so both ends could skip a feed that differs.
+        for feed in self._feeds:
+            self._feeds.touch(feed).remembered.clear()
+
+    def flush(self) -> None:
+        state = self._state
+        self._sessions.flush()
+        self._author.release()
+        if self._behind():
+            state.syncing = True
+        elif state.syncing and state.sessions and not state.tally.unanswered:
+            state.syncing = not all(session.greeted for session in state.sessions.values())
+            if not state.syncing:
+                details = {"feeds": state.followed, "messages": state.messages}
+                self.context.event("caught_up", details)
+
+    def deadline(self) -> int | None:
+        return self._sessions.suppliers.deadline()
+
+    def summary(self) -> dict[str, Any]:
+        state = self._state
+        roster, tally, sessions = state.roster, state.tally, state.sessions.items()
+        return {
+            "feed": state.feed,
+            **self._author.summary(),
+            "feeds": state.followed,
+            "messages": state.messages,
+            "follows": roster.follows,
+            "blocks": [{"author": author, "target": target} for author, target in roster.blocks],
+            "erased": roster.erased,
+            "progress": {
+                "start": 0,
+                "current": tally.current,
+                "target": tally.target,
+                "total": tally.target,
+            },
+            "behind": self._behind(),
+            "eager": [remote for remote, each in sessions if each.supplies][:LISTED_REMOTES],
+            "lazy": [remote for remote, each in sessions if not each.supplies][:LISTED_REMOTES],
+        }
+
+    def inspect(self) -> dict[str, Any]:
+        sessions = {
+            remote: {
+                "open": session.open,
+                "supplies": session.supplies,
+                "awaited": len(session.awaited),
+                "sending": len(session.sending),
+                "unknown_feeds": sum(session.strangers.values()),
+            }
+            for remote, session in islice(self._state.sessions.items(), LISTED_REMOTES)
+        }
+        clocks = {feed.id: _describe(feed) for feed in islice(self._feeds, INSPECTED_FEEDS)}
+        return self.summary() | {"sessions": sessions, "clocks": clocks, "timer": self.deadline()}
+
+    def save(self) -> bytes:
+        return encode(self._state)
+
+    def _resolve(self, author: str) -> str:
+        return resolve_author(author, self.context.keys)
+
+    def _follow(self, command: commands.Follow) -> Reply:
+        if (command.author is None) == (command.authors is None):
+            raise Refused("bad_command", "'follow' takes either 'author' or 'authors'")
+        authors = (command.authors or []) if command.author is None else [command.author]
+        feeds = [self._resolve(author) for author in authors]
+        for feed in feeds:
+            self._choices.follow(feed, again=command.again)
+        return {"feeds": feeds}
+
+    def _count_followers(self) -> int:
+        own = self._feeds.own
+        clocks = own.remembered | {remote: view.held for remote, view in own.views.items()}
+        remotes = {*self.context.neighbours, *self._state.sessions}
+        return sum(clocks.get(each) != NOT_REPLICATING and self.accepts(each) for each in remotes)
+
+    def _behind(self) -> int:
+        behind, goal = self._state.tally.behind, self._author.goal
+        if goal is not None:
+            own = self._feeds.own
+            behind += max(0, goal.sequence - own.sequence - own.tally.behind)
+        return behind
+
+
+def _describe(feed: Feed) -> dict[str, Any]:
+    return {
+        "sequence": feed.sequence,
+        "followed": feed.followed,
+        "supplier": feed.supplier,
+        "stalled": feed.stalled,
+        "behind": feed.tally.behind,
+        "remotes": {
+            remote: {"held": view.held, "sent": view.sent, "wants": view.wants}
+            for remote, view in islice(feed.views.items(), INSPECTED_VIEWS)
+        },
+    }

@@ -1,0 +1,100 @@
+"""The feeds that a peer knows, and their logs. A step loads only those that it works on."""
+
+from collections.abc import Iterator, Sequence
+
+from ...schemas.ebt.message import Message
+from ...schemas.errors import Refused
+from ..context import Context
+from ..pages import PagedList
+from .saved import Feed, PeerState, decode_feed, encode
+
+MAX_FEEDS = 100_000
+CATALOGUE_PAGE = 128
+
+
+class Feeds:
+    def __init__(self, context: Context, state: PeerState) -> None:
+        self._context = context
+        self._store = context.store
+        self._state = state
+        self._catalogue = PagedList(self._store, b"c", state.known, CATALOGUE_PAGE)
+        self._loaded: dict[str, Feed] = {}
+        # The feeds whose notes, supplier and record must be brought up to date in this step.
+        self.touched: dict[str, Feed] = {}
+
+    @property
+    def own(self) -> Feed:
+        return self[self._state.feed]
+
+    def __getitem__(self, feed_id: str) -> Feed:
+        feed = self.find(feed_id)
+        if feed is None:
+            raise LookupError(f"the record of {feed_id} is missing from the store")
+        return feed
+
+    def __iter__(self) -> Iterator[Feed]:
+        return (self[feed_id] for feed_id in self.ids())
+
+    def find(self, feed_id: str) -> Feed | None:
+        feed = self._loaded.get(feed_id)
+        if feed is None and (stored := self._store.get(b"f" + feed_id.encode())):
+            feed = self._loaded[feed_id] = decode_feed(stored)
+        return feed
+
+    def numbered(self, number: int) -> Feed:
+        return self[self._catalogue[number].decode()]
+
+    def ids(self) -> Iterator[str]:
+        return (feed_id.decode() for feed_id in self._catalogue.read())
+
+    def create(self, feed_id: str) -> Feed:
+        if self._state.known >= MAX_FEEDS:
+            raise Refused("too_many_feeds", f"a peer knows at most {MAX_FEEDS:,} feeds")
+        feed = self._loaded[feed_id] = Feed(feed_id, self._state.known)
+        self._catalogue.extend([feed_id.encode()])
+        self._state.known += 1
+        return self.touch(feed)
+
+    def touch(self, feed: Feed) -> Feed:
+        self.touched[feed.id] = feed
+        return feed
+
+    def save(self, feed: Feed) -> None:
+        self._store.put(b"f" + feed.id.encode(), encode(feed))
+
+    def log(self, feed: Feed) -> PagedList:
+        """The compact messages. Sequence n is at index n - 1."""
+        return PagedList(self._store, b"m" + feed.number.to_bytes(4, "big"), feed.sequence)
+
+    def first_conflict(self, feed: Feed, messages: Sequence[Message]) -> Message | None:
+        """Of messages in rising order that are not past the head, the first that is not ours."""
+        log = self.log(feed)
+        stored: Iterator[bytes] = iter(())
+        expected = None
+        for message in messages:
+            if message.sequence != expected:
+                stored = log.read(message.sequence - 1)
+            if next(stored) != message.compact:
+                return message
+            expected = message.sequence + 1
+        return None
+
+    def append(self, feed: Feed, messages: Sequence[Message]) -> None:
+        """Store and deliver messages that were checked to continue the feed."""
+        if not messages:
+            return
+        first, last = messages[0], messages[-1]
+        assert first.sequence == feed.sequence + 1 and first.previous == feed.last_id
+        self.log(feed).extend([message.compact for message in messages])
+        feed.sequence, feed.last_id = last.head
+        self._state.messages += len(messages)
+        if feed.id == self._state.feed:
+            self._state.authorship.head = last.head
+        self._context.deliver([message.entry for message in messages], since=int(first.timestamp))
+        self.touch(feed)
+
+    def erase(self, feed: Feed) -> None:
+        self.log(feed).erase()
+        self._state.messages -= feed.sequence
+        feed.sequence, feed.last_id = 0, None
+        self.touch(feed)

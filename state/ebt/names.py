@@ -1,0 +1,34 @@
+"""From the names and addresses that users and links give, to feed ids."""
+
+import re
+
+from ...schemas.ebt.ids import feed_id, public_key_of
+from ...schemas.errors import Refused, quoted
+from ...schemas.keys import SiteKeys
+from ...schemas.names import full_address, name_of, site_of
+
+_HEX_KEY = re.compile("[0-9a-fA-F]{64}")
+
+
+def identity_of(address: str, keys: SiteKeys) -> str:
+    """The feed id of the peer at `address` where that can be worked out, or else the address."""
+    name = name_of(address)
+    if site_of(address) == keys.site:
+        return feed_id(keys.public_key(name))
+    return feed_id(bytes.fromhex(name)) if _HEX_KEY.fullmatch(name) else address
+
+
+def resolve_target(target: str, keys: SiteKeys) -> str:
+    if target.startswith("@") or target.endswith("=.ed25519"):
+        public_key_of(target)
+        return target
+    return identity_of(full_address(target, keys.site), keys)
+
+
+def resolve_author(author: str, keys: SiteKeys) -> str:
+    identity = resolve_target(author, keys)
+    if not identity.startswith("@"):
+        raise Refused(
+            "bad_author", f"{quoted(author)} is at another site, so name it by its feed id"
+        )
+    return identity

@@ -1,0 +1,37 @@
+"""Keeps the summary's sums current without reading the feeds that did not change."""
+
+from ...schemas.ebt.notes import NOT_REPLICATING, sequence_of
+from .saved import Feed, PeerState, Tally, View
+
+
+def retally(state: PeerState, feed: Feed, sources: dict[str, View]) -> None:
+    old, new, total = feed.tally, _tally(feed, sources), state.tally
+    total.current += new.current - old.current
+    total.target += new.target - old.target
+    total.behind += new.behind - old.behind
+    total.unanswered += new.unanswered - old.unanswered
+    feed.tally = new
+
+
+def _tally(feed: Feed, sources: dict[str, View]) -> Tally:
+    tally = Tally()
+    if not feed.followed:
+        return tally
+    ours = feed.sequence
+    for remote, view in feed.views.items():
+        # As in the reference: a step for each side's first note, then one for each message.
+        tally.target += 2
+        tally.current += (view.sent is not None) + (view.noted is not None)
+        theirs = view.held or 0
+        if view.sent is None:
+            tally.unanswered += view.noted != NOT_REPLICATING
+        elif remote == feed.supplier and ours < theirs:
+            requested = sequence_of(view.noted or 0)
+            tally.current += ours - requested
+            tally.target += theirs - requested
+        elif view.wants and theirs < ours:
+            tally.current += view.sent - theirs
+            tally.target += ours - theirs
+    claims = [view.held or 0 for view in sources.values()]
+    tally.behind = max((ours, *claims, *feed.remembered.values())) - ours
+    return tally

@@ -1,0 +1,159 @@
+"""What an EBT peer stores: one hot value, and a record for each feed that it knows."""
+
+from msgspec import Raw, Struct, field, msgpack
+
+from ...schemas.ebt.message import Head
+from ..store import StoreFailure
+
+FORMAT = 1
+
+
+class View(Struct, array_like=True):
+    """One feed in one session."""
+
+    # What the remote holds, by its own notes and messages: -1 if it does not replicate the feed.
+    held: int | None = None
+    # Our last note to it.
+    noted: int | None = None
+    # It asked us to send.
+    wants: bool = False
+    # The send cursor. None until the remote mentions the feed in this session.
+    sent: int | None = None
+    # It sent a bad message or a fork, so the feed is not taken from it in this session.
+    distrusted: bool = False
+    # We took the feed up again in this session, so older frames may still be on their way.
+    resumed: bool = False
+    # How often in a row it failed to serve, and until when it is passed over for that.
+    stalls: int = 0
+    shunned_until: int = 0
+
+
+class Tally(Struct, array_like=True):
+    """A feed's share of the figures in the summary, or the sum of all shares."""
+
+    current: int = 0
+    target: int = 0
+    behind: int = 0
+    unanswered: int = 0
+
+
+class Feed(Struct, array_like=True):
+    id: str
+    # Its place in the catalogue, which is how the hot state refers to it.
+    number: int
+    sequence: int = 0
+    last_id: str | None = None
+    followed: bool = False
+    erased: bool = False
+    # The feed ids, or else addresses, that this feed's author has blocked.
+    blocked: list[str] = []
+    # The one remote that is asked to send.
+    supplier: str | None = None
+    # The supplier has sent something new since it was chosen.
+    serving: bool = False
+    # The supplier let a timeout pass, and any other remote that is ahead may replace it.
+    stalled: bool = False
+    views: dict[str, View] = {}
+    # The saved clocks: what remotes held when their last session ended, oldest first.
+    remembered: dict[str, int] = {}
+    tally: Tally = field(default_factory=Tally)
+
+    @property
+    def head(self) -> Head:
+        return Head(self.sequence, self.last_id)
+
+
+class Session(Struct, array_like=True):
+    # The remote's feed id where its address tells it, or else the address.
+    identity: str
+    # We have sent our opening notes, or will in this step. A client waits for the server's.
+    open: bool = False
+    # Its first notes have come.
+    greeted: bool = False
+    # When it last sent a message that was new to us.
+    active_at: int = 0
+    # How many feeds it supplies.
+    supplies: int = 0
+    # The feeds of which it owes us messages, and since when each has not moved.
+    awaited: dict[int, int] = {}
+    # The feeds of which we owe it messages, in the order of their turns.
+    sending: dict[int, None] = {}
+    # How many notes are kept for feeds that we do not know, by bucket.
+    strangers: dict[int, int] = {}
+
+
+class Position(Struct, array_like=True, frozen=True):
+    """Where in `commands` the last signed command stood, and the latest time of any."""
+
+    partition: int
+    offset: int
+    timestamp: int
+
+
+class Draft(Struct, array_like=True):
+    """Old commands signed again after a recovery, kept private until they prove right."""
+
+    # Where the stored feed ended, and the command that had brought it there.
+    base: int
+    base_position: Position | None
+    head: Head
+    goal: Head
+
+
+class Authorship(Struct, omit_defaults=True):
+    head: Head = Head()
+    position: Position | None = None
+    # The head that was published before state was lost, until the feed reaches it again.
+    published: Head | None = None
+    # The same, as a user gave it.
+    requested: Head | None = None
+    # Commands up to here have been signed once already.
+    fence: Position | None = None
+    draft: Draft | None = None
+
+
+class Roster(Struct):
+    """The first of a user's choices, which the summary carries through a loss of state."""
+
+    follows: list[str] = []
+    erased: list[str] = []
+    blocks: list[tuple[str, str]] = []
+
+
+class PeerState(Struct):
+    feed: str
+    known: int = 0
+    followed: int = 0
+    messages: int = 0
+    sessions: dict[str, Session] = {}
+    # When to look again at feeds whose missing messages only shunned remotes hold.
+    retries: dict[int, int] = {}
+    # A `caught_up` event is owed.
+    syncing: bool = False
+    tally: Tally = field(default_factory=Tally)
+    authorship: Authorship = field(default_factory=Authorship)
+    roster: Roster = field(default_factory=Roster)
+
+
+_VERSIONED = msgpack.Decoder(tuple[int, Raw])
+_STATE = msgpack.Decoder(PeerState)
+_FEED = msgpack.Decoder(Feed)
+
+
+def encode(value: PeerState | Feed) -> bytes:
+    return msgpack.encode((FORMAT, value))
+
+
+def decode_state(stored: bytes) -> PeerState:
+    return _STATE.decode(_body(stored))
+
+
+def decode_feed(stored: bytes) -> Feed:
+    return _FEED.decode(_body(stored))
+
+
+def _body(stored: bytes) -> Raw:
+    version, body = _VERSIONED.decode(stored)
+    if version != FORMAT:
+        raise StoreFailure(f"the EBT state has format {version}; this release reads {FORMAT}")
+    return body

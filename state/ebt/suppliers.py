@@ -1,0 +1,144 @@
+"""Chooses the one remote that sends each feed, and replaces it when it stalls."""
+
+from ..context import Context
+from .saved import Feed, PeerState, Session, View
+
+STALL_MS = 3_000
+# A remote that is busy with other feeds gets this many timeouts to come to a waiting one.
+BUSY_TIMEOUTS = 10
+MAX_SHUN_DOUBLINGS = 8
+
+
+def is_shared(feed: Feed, session: Session) -> bool:
+    return feed.followed and session.identity not in feed.blocked
+
+
+class Suppliers:
+    def __init__(self, context: Context, state: PeerState) -> None:
+        self._context = context
+        self._state = state
+        # For each feed, the supplier that it lost in this step, and why.
+        self._lost: dict[str, tuple[str, str]] = {}
+
+    def sources(self, feed: Feed) -> dict[str, View]:
+        """The remotes from which the feed may be taken."""
+        sessions = self._state.sessions
+        return {
+            remote: view
+            for remote, view in feed.views.items()
+            if view.held != -1 and not view.distrusted and is_shared(feed, sessions[remote])
+        }
+
+    def choose(self, feed: Feed, newcomers: list[str]) -> None:
+        """Settle who supplies the feed. `newcomers` are about to get their first note of it."""
+        sources = self.sources(feed)
+        current = sources.get(feed.supplier or "")
+        if current is None or _is_overtaken(feed, current):
+            self.assign(feed, None)
+            current = None
+        now = self._context.now
+        ahead = {r: view for r, view in sources.items() if (view.held or 0) > feed.sequence}
+        ahead.pop(feed.supplier or "", None)
+        ready = [remote for remote, view in ahead.items() if view.shunned_until <= now]
+        if ready:
+            # Remotes that have stalled go last, which rotates through them all.
+            best = min(ready, key=lambda r: self._rank(feed, r, ahead[r]))
+            if current is None or self._beats(feed, ahead[best], current):
+                self.assign(feed, best)
+        elif current is None and feed.id != self._state.feed:
+            # Asking before we know of anything new saves a round trip when it comes.
+            willing = [remote for remote in newcomers if remote in sources]
+            self.assign(feed, min(willing, key=lambda r: not self._wrote(feed, r), default=None))
+        self._watch(feed, ahead)
+        self._report(feed)
+
+    def assign(self, feed: Feed, remote: str | None) -> None:
+        if remote == feed.supplier:
+            return
+        sessions = self._state.sessions
+        if feed.supplier is not None:
+            sessions[feed.supplier].supplies -= 1
+            sessions[feed.supplier].awaited.pop(feed.number, None)
+        if remote is not None:
+            sessions[remote].supplies += 1
+        feed.supplier, feed.serving, feed.stalled = remote, False, False
+
+    def disconnect(self, feed: Feed, remote: str) -> None:
+        if feed.supplier == remote:
+            self.assign(feed, None)
+            self._lost[feed.id] = remote, "disconnect"
+
+    def stall(self, feed: Feed) -> None:
+        """The supplier stays, unwatched, until another remote has what is missing."""
+        assert feed.supplier is not None
+        view = feed.views[feed.supplier]
+        pause = self._context.patience(STALL_MS) << min(view.stalls, MAX_SHUN_DOUBLINGS)
+        view.stalls += 1
+        view.shunned_until = self._context.now + pause
+        feed.stalled, feed.serving = True, False
+        del self._state.sessions[feed.supplier].awaited[feed.number]
+        self._context.count("stalls")
+
+    def stalled_feeds(self) -> list[int]:
+        now, timeout = self._context.now, self._context.patience(STALL_MS)
+        return [
+            number
+            for session in self._state.sessions.values()
+            for number, since in session.awaited.items()
+            if _due(session, since, timeout) <= now
+        ]
+
+    def deadline(self) -> int | None:
+        timeout = self._context.patience(STALL_MS)
+        moments = [
+            _due(session, min(session.awaited.values()), timeout)
+            for session in self._state.sessions.values()
+            if session.awaited
+        ]
+        return min((*moments, *self._state.retries.values()), default=None)
+
+    def _rank(self, feed: Feed, remote: str, view: View) -> tuple[int, int, bool]:
+        return view.stalls, -(view.held or 0), not self._wrote(feed, remote)
+
+    def _wrote(self, feed: Feed, remote: str) -> bool:
+        return self._state.sessions[remote].identity == feed.id
+
+    def _beats(self, feed: Feed, rival: View, current: View) -> bool:
+        if feed.stalled:
+            self._lost[feed.id] = feed.supplier or "", "stall"
+            return True
+        if (current.held or 0) <= feed.sequence:
+            return True
+        # Leaving a supplier in mid-flow would have all that is on its way sent twice.
+        further = (rival.held or 0) > (current.held or 0)
+        return further and not feed.serving and rival.stalls <= current.stalls
+
+    def _watch(self, feed: Feed, rivals: dict[str, View]) -> None:
+        """Keep a timer on the feed exactly while messages can be expected."""
+        state = self._state
+        state.retries.pop(feed.number, None)
+        if feed.supplier is not None:
+            awaited = state.sessions[feed.supplier].awaited
+            if (feed.views[feed.supplier].held or 0) > feed.sequence and not feed.stalled:
+                awaited.setdefault(feed.number, self._context.now)
+                return
+            awaited.pop(feed.number, None)
+        if rivals:
+            state.retries[feed.number] = min(view.shunned_until for view in rivals.values())
+
+    def _report(self, feed: Feed) -> None:
+        if lost := self._lost.pop(feed.id, None):
+            remote, reason = lost
+            details = {"feed": feed.id, "from": remote, "to": feed.supplier, "reason": reason}
+            self._context.event("supplier_changed", details)
+            self._context.count("supplier_changes")
+
+
+def _is_overtaken(feed: Feed, supplier: View) -> bool:
+    """It must be told of our news, and a note that also asked it to send would rewind it."""
+    behind = supplier.sent is not None and (supplier.held or 0) < feed.sequence
+    return behind and not supplier.wants and (supplier.noted or 0) >> 1 < feed.sequence
+
+
+def _due(session: Session, since: int, timeout: int) -> int:
+    return min(max(since, session.active_at) + timeout, since + BUSY_TIMEOUTS * timeout)
