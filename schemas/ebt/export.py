@@ -1,8 +1,10 @@
 """Exports: messages that are bare or wrapped as {key, value}, in any order."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import orjson
 from msgspec.structs import replace
 
 from ..errors import Refused, quoted
@@ -12,12 +14,14 @@ from .frames import VERIFIED
 from .ids import is_feed_id
 from .message import Head, Message, check_link, forked, is_sequence, verify
 
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+
 
 def read_item(item: bytes, hmac_key: bytes | None = None) -> Message:
     """Verify one message of an export, and its `key` if it has one."""
     if hmac_key is None and (message := VERIFIED.get(item)):
         return message
-    value, key = _unwrap(parse(item))
+    value, key = _unwrap(item)
     message = verify(value, hmac_key)
     if hmac_key is None:
         VERIFIED.add(message)
@@ -28,7 +32,7 @@ def read_item(item: bytes, hmac_key: bytes | None = None) -> Message:
 
 def read_position(item: bytes) -> tuple[str, int]:
     """The author and sequence that an item claims, to sort by. Nothing is verified."""
-    value, _ = _unwrap(parse(item))
+    value, _ = _unwrap(item)
     if isinstance(value, dict):
         author, sequence = value.get("author"), value.get("sequence")
         if is_feed_id(author) and is_sequence(sequence):
@@ -37,6 +41,14 @@ def read_position(item: bytes) -> tuple[str, int]:
         "bad_fields",
         "this is no Scuttlebutt message: it lacks a feed id as 'author' or a 'sequence'",
     )
+
+
+def fit_for_command(item: bytes) -> bytes:
+    """The item as `import` can take it.
+
+    Real feeds hold lone surrogates, which a command may not. Such an item goes as a string of JSON.
+    """
+    return orjson.dumps(item.decode()) if _SURROGATE_ESCAPE.search(item) else item
 
 
 def verify_export(
@@ -84,7 +96,10 @@ def _invalid(line: int, error: Refused) -> Verdict:
     return Verdict(line, False, reason=error.code, message=error.message)
 
 
-def _unwrap(value: Any) -> tuple[Any, Any]:
+def _unwrap(item: bytes) -> tuple[Any, Any]:
+    value = parse(item)
+    if isinstance(value, str):
+        value = parse(value.encode(errors="backslashreplace"))
     if isinstance(value, dict) and "value" in value and "signature" not in value:
         return value["value"], value.get("key")
     return value, None
