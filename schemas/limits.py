@@ -5,6 +5,8 @@ MIB = 1024 * KIB
 
 # Below the 1,000,000 bytes that the strictest Kafka client allows by default.
 RECORD_BYTES = 900 * KIB
+# The largest record that the query reads; a compressed one can pass the broker's own limit.
+INPUT_BYTES = MIB
 FRAME_BYTES = 512 * KIB
 # What one page of a read, or one command made by the client, may carry.
 PAGE_BYTES = 700 * KIB

@@ -11,10 +11,9 @@ from . import commands
 from .commands import Command
 from .errors import Refused, quoted
 from .limits import COMMAND_ID_LENGTH
+from .rawjson import decode_json
 from .text import encoding_of
 from .validation import explain, nearest
-
-_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 @cache
@@ -38,7 +37,7 @@ def parse_command(record: bytes) -> Command:
     document, fields = _read_object(record)
     command_type = _choose(fields)
     try:
-        return msgspec.json.decode(document, type=command_type)
+        return decode_json(document, command_type)
     except msgspec.ValidationError as error:
         raise Refused("bad_command", explain(error, command_type)) from None
     except (msgspec.DecodeError, UnicodeError) as error:
@@ -57,7 +56,7 @@ def salvage_labels(record: bytes) -> tuple[str | None, str | None]:
 def _read_object(record: bytes) -> tuple[bytes, dict[str, msgspec.Raw]]:
     try:
         document = record.decode(encoding_of(record[:4])).encode()
-        return document, _FIELDS.decode(document)
+        return document, decode_json(document, dict[str, msgspec.Raw])
     except UnicodeError:
         raise Refused("bad_json", "the command is not UTF-8 or UTF-16 text") from None
     except msgspec.ValidationError:

@@ -72,7 +72,10 @@ class Context:
 
     def send(self, remote: str, topic: str, frame: bytes) -> None:
         """Queue a frame; order holds across topics. Without a link that is up, it is dropped."""
-        self._step.links.send(self._protocol, remote, topic, frame)
+        self._step.links.send(self._protocol, remote, topic, (frame,))
+
+    def send_all(self, remote: str, topic: str, frames: Sequence[bytes]) -> None:
+        self._step.links.send(self._protocol, remote, topic, frames)
 
     def broadcast(self, topic: str, value: bytes, headers: Headers = ()) -> None:
         """Publish on a channel topic under this channel's key. It comes back as an input."""

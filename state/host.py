@@ -7,6 +7,7 @@ from ..schemas import topics
 from ..schemas.envelope import Envelope
 from ..schemas.errors import Refused
 from ..schemas.keys import SiteKeys
+from ..schemas.limits import INPUT_BYTES
 from ..schemas.records import Input, Output, Recovery
 from .directory import recover
 from .dispatch import refuse_command, run_command
@@ -100,6 +101,9 @@ class Host:
             timers = not one_by_one or start == end
         cache.flush()
         outputs = [output for step in steps for output in step.outbox.outputs]
+        # The last summary alone, and first, so that whoever sees a result finds it in `directory`.
+        summaries = [output for output in outputs if output.topic == topics.DIRECTORY]
+        outputs = summaries[-1:] + [each for each in outputs if each.topic != topics.DIRECTORY]
         return Outcome(outputs, steps[0].previous_wake, steps[-1].state.wake)
 
     def _attempt(
@@ -126,6 +130,8 @@ class Host:
                     _report(step, record, faults[index])
                     continue
                 position = index
+                if len(record.value) > INPUT_BYTES:
+                    raise Refused("too_large", f"the record is over {INPUT_BYTES:,} bytes")
                 if record.topic == topics.COMMANDS:
                     run_command(step, record)
                 elif record.topic in topics.CHANNEL_TOPICS:

@@ -4,7 +4,7 @@ Both ends of a link share an epoch, and the higher epoch wins. An epoch comes fr
 the batch, so none is used twice, and its low bit tells apart two ends that open at one moment.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, msgpack
@@ -65,11 +65,12 @@ class Links:
             self._step.resume_soon(protocol)
         return max(0, min(link.room, self._budget))
 
-    def send(self, protocol: str, remote: str, topic: str, frame: bytes) -> None:
+    def send(self, protocol: str, remote: str, topic: str, frames: Sequence[bytes]) -> None:
         link = self._find(protocol, remote)
         if link is not None and link.state.phase == "up":
-            link.queue(topic, frame)
-            self._budget -= len(frame)
+            for frame in frames:
+                link.queue(topic, frame)
+            self._budget -= sum(map(len, frames))
             if self._budget <= 0:
                 self._step.resume_soon(protocol)
 

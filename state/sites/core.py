@@ -38,15 +38,20 @@ class SitesCore(Core):
         if context.is_site and self._state.table is None:
             self._state.table = {}
 
-    def link_key(self, address: str, *, inbound: bool) -> bytes | None:
-        """None while the table is on its way: links try again, so nothing needs holding."""
+    def trusted_keys(self) -> dict[str, bytes] | None:
+        """The trusted sites' public keys; None while the table is on its way."""
         if self._state.table is None:
             self.context.open(self.context.site_address)
             return None
-        site = site_of(address)
-        trusted = self._state.table.get(site)
-        if trusted is not None:
-            return self.context.keys.shared_key(trusted.site_key)
+        return {site: trusted.site_key for site, trusted in self._state.table.items()}
+
+    def link_key(self, address: str, *, inbound: bool) -> bytes | None:
+        """None while the table is on its way: links try again, so nothing needs holding."""
+        site, keys = site_of(address), self.trusted_keys()
+        if keys is None:
+            return None
+        if site in keys:
+            return self.context.keys.shared_key(keys[site])
         if inbound:
             raise Refused("unknown_site", f"site {quoted(site)} is not trusted; see `site add`")
         return None

@@ -1,0 +1,41 @@
+"""Peers and their relations, as a file describes them."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from .toml import convert, read_toml
+
+
+class PeerPlan(Struct, forbid_unknown_fields=True):
+    connect: list[str] = []
+    follow: list[str] = []
+    block: list[str] = []
+    deliver: bool | None = None
+
+
+class NetworkPlan(Struct, forbid_unknown_fields=True):
+    peers: dict[str, PeerPlan] = {}
+    # Any further commands, run in order after the peers are set up.
+    commands: list[dict[str, Any]] = []
+
+    def to_commands(self) -> list[dict[str, Any]]:
+        plans = self.peers.items()
+        commands: list[dict[str, Any]] = [
+            {"op": "peer.create", "peer": name, "deliver": plan.deliver} for name, plan in plans
+        ]
+        # Blocks and follows come before links, so that sessions open with them in force.
+        for name, plan in plans:
+            commands += [{"op": "block", "peer": name, "target": each} for each in plan.block]
+            commands += [
+                {"op": "follow", "peer": name, "authors": plan.follow[start : start + 1000]}
+                for start in range(0, len(plan.follow), 1000)
+            ]
+        for name, plan in plans:
+            commands += [{"op": "connect", "peer": name, "to": each} for each in plan.connect]
+        return commands + self.commands
+
+
+def load_network(path: Path) -> NetworkPlan:
+    return convert(read_toml(path), NetworkPlan, path)
