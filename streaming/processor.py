@@ -1,0 +1,128 @@
+"""The stateful step: hands each key's rows, state and timer to the host."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from pyspark import Broadcast, TaskContext
+from pyspark.sql import Row
+from pyspark.sql.streaming.stateful_processor import (
+    ExpiredTimerInfo,
+    MapState,
+    StatefulProcessor,
+    StatefulProcessorHandle,
+    TimerValues,
+    ValueState,
+)
+from pyspark.sql.types import BinaryType, StructField, StructType
+
+from ..schemas.errors import PeerloomError
+from ..schemas.records import Input, Recovery
+from ..schemas.secret import read_keys
+from ..state.host import Batch, Host
+from ..state.saved import HOT_KEY
+
+OUTPUT_SCHEMA = (
+    "topic STRING, key STRING, values ARRAY<BINARY>, "
+    "headers ARRAY<STRUCT<key: STRING, value: BINARY>>"
+)
+HOT_STATE = "hot"
+PAGE_STATE = "pages"
+_BYTES = StructType([StructField("bytes", BinaryType())])
+_OutputRow = Row("topic", "key", "values", "headers")
+
+
+class SparkBackend:
+    """The state of whichever key Spark is handling."""
+
+    def __init__(self, hot: ValueState, pages: MapState) -> None:
+        self._hot = hot
+        self._pages = pages
+
+    def get(self, key: bytes) -> bytes | None:
+        row = self._hot.get() if key == HOT_KEY else self._pages.getValue((key,))
+        return None if row is None else bytes(row[0])
+
+    def put(self, key: bytes, value: bytes) -> None:
+        if key == HOT_KEY:
+            self._hot.update((value,))
+        else:
+            self._pages.updateValue((key,), (value,))
+
+    def delete(self, key: bytes) -> None:
+        self._pages.removeKey((key,))
+
+    def clear(self) -> None:
+        self._pages.clear()
+
+
+class PeerProcessor(StatefulProcessor):
+    """Pickled into every task, so it holds the secret's path and never the secret."""
+
+    def __init__(
+        self, site: str, secret_file: str, site_key: bytes, recovery: "Broadcast[bytes] | None"
+    ) -> None:
+        self._identity = (site, secret_file, site_key)
+        self._recovery = recovery
+
+    def init(self, handle: StatefulProcessorHandle) -> None:
+        self._handle = handle
+        self._backend = SparkBackend(
+            handle.getValueState(HOT_STATE, _BYTES), handle.getMapState(PAGE_STATE, _BYTES, _BYTES)
+        )
+
+    def handleInputRows(self, key: Any, rows: Any, timerValues: TimerValues) -> Iterator[Row]:
+        inputs = [
+            Input(topic, partition, offset, timestamp, bytes(value), _headers(headers))
+            for _, topic, partition, offset, timestamp, value, headers in rows
+        ]
+        return self._step(key[0], inputs, timerValues, timer_fired=False)
+
+    def handleExpiredTimer(
+        self, key: Any, timerValues: TimerValues, expiredTimerInfo: ExpiredTimerInfo
+    ) -> Iterator[Row]:
+        return self._step(key[0], [], timerValues, timer_fired=True)
+
+    def _step(
+        self, key: str, inputs: list[Input], times: TimerValues, *, timer_fired: bool
+    ) -> Iterator[Row]:
+        host = _host(*self._identity, self._recovery.value if self._recovery else None)
+        batch = Batch(_batch_number(), times.getCurrentProcessingTimeInMs())
+        outcome = host.step(key, self._backend, batch, inputs)
+        if outcome.wake != outcome.previous_wake:
+            # Spark deletes a timer that has fired.
+            if outcome.previous_wake is not None and not timer_fired:
+                self._handle.deleteTimer(outcome.previous_wake)
+            if outcome.wake is not None:
+                self._handle.registerTimer(outcome.wake)
+        return (
+            _OutputRow(output.topic, output.key, output.values, list(output.headers) or None)
+            for output in outcome.outputs
+        )
+
+
+@lru_cache(maxsize=8)
+def _host(site: str, secret_file: str, site_key: bytes, recovery: bytes | None) -> Host:
+    keys = read_keys(site, Path(secret_file))
+    if keys.site_key != site_key:
+        raise PeerloomError(
+            f"{secret_file} holds another secret on this executor than on the driver"
+        )
+    return Host(keys, msgspec.json.decode(recovery, type=Recovery) if recovery else None)
+
+
+def _batch_number() -> int:
+    task = TaskContext.get()
+    number = task.getLocalProperty("streaming.sql.batchId") if task else None
+    if number is None:
+        raise PeerloomError("the processor ran outside a streaming batch")
+    return int(number)
+
+
+def _headers(headers: Any) -> tuple[tuple[str, bytes], ...]:
+    if not headers:
+        return ()
+    pairs = (each.values() if isinstance(each, dict) else each for each in headers)
+    return tuple((name, bytes(value or b"")) for name, value in pairs)

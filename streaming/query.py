@@ -1,0 +1,108 @@
+"""The one query of a site: Kafka, routing, the stateful step, and Kafka again."""
+
+import threading
+from collections.abc import Mapping, Sequence
+
+import msgspec
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.streaming.query import StreamingQuery
+
+from ..schemas import topics
+from ..schemas.config import SiteConfig
+from ..schemas.records import Recovery
+from .processor import OUTPUT_SCHEMA, PeerProcessor
+from .routing import route_commands, route_traffic
+
+
+class _Stopping(Exception):
+    """Raised in place of the next batch, so that the batch in hand is never cut short."""
+
+
+class SiteQuery:
+    def __init__(
+        self,
+        spark: SparkSession,
+        config: SiteConfig,
+        kafka_options: Mapping[str, str],
+        site_key: bytes,
+        recovery: Recovery | None,
+    ) -> None:
+        self._spark = spark
+        self._config = config
+        self._kafka_options = dict(kafka_options)
+        self._gate = threading.Lock()
+        self._stopping = False
+        self._last_begun: int | None = None
+        shared = spark.sparkContext.broadcast(msgspec.json.encode(recovery)) if recovery else None
+        processor = PeerProcessor(config.name, str(config.secret_file), site_key, shared)
+        self.query: StreamingQuery = (
+            self._outputs(processor)
+            .writeStream.queryName(f"peerloom-{config.name}")
+            .option("checkpointLocation", config.checkpoint)
+            .trigger(processingTime=f"{config.settings.spark.trigger_ms} milliseconds")
+            .foreachBatch(self._publish)
+            .start()
+        )
+
+    def failure(self) -> str | None:
+        """Why the query ended, if it did so by itself."""
+        if self._stopping or self.query.isActive:
+            return None
+        return str(self.query.exception() or "the query was stopped")
+
+    def stop(self) -> None:
+        """Let the batch in hand commit, then end the query."""
+        with self._gate:
+            self._stopping = True
+        pause = threading.Event()
+        while self.query.isActive and not self._is_committed(self._last_begun):
+            pause.wait(0.05)
+        self.query.stop()
+
+    def _is_committed(self, batch: int | None) -> bool:
+        progress = self.query.lastProgress
+        return batch is None or (progress is not None and progress.batchId >= batch)
+
+    def _outputs(self, processor: PeerProcessor) -> DataFrame:
+        site, limits = self._config.name, self._config.settings.spark
+        # Two sources with a cap each, so that neither commands nor peers can crowd out the other.
+        commands = route_commands(self._source([topics.COMMANDS], limits.max_commands))
+        traffic = route_traffic(self._source(topics.TRAFFIC_TOPICS, limits.max_records), site)
+        return (
+            commands.unionByName(traffic)
+            .groupBy("state_key")
+            .transformWithState(processor, OUTPUT_SCHEMA, "append", "ProcessingTime")
+            .selectExpr(
+                f"'{topics.topic_name(site, '')}' || topic AS topic",
+                "key",
+                "headers",
+                "explode(values) AS value",
+            )
+        )
+
+    def _source(self, names: Sequence[str], cap: int) -> DataFrame:
+        site = self._config.name
+        return (
+            self._spark.readStream.format("kafka")
+            .options(**self._kafka_options)
+            .option("subscribe", ",".join(topics.topic_name(site, name) for name in names))
+            .option("groupIdPrefix", topics.topic_name(site, "spark"))
+            .option("startingOffsets", "earliest")
+            .option("includeHeaders", "true")
+            .option("maxOffsetsPerTrigger", cap)
+            # A fetch that waits for more at the end of a batch would hold up the next one.
+            .option("kafka.fetch.max.wait.ms", "10")
+            .load()
+        )
+
+    def _publish(self, outputs: DataFrame, batch: int) -> None:
+        with self._gate:
+            if self._stopping:
+                raise _Stopping
+            self._last_begun = batch
+        outputs.write.save(
+            format="kafka",
+            mode="append",
+            **self._kafka_options,
+            **{"kafka.compression.type": "lz4", "kafka.batch.size": "262144"},
+        )

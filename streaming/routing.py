@@ -1,0 +1,52 @@
+"""Gives each Kafka record the state key of its peer or channel, inside the JVM."""
+
+from pyspark.sql import DataFrame
+
+from ..schemas import topics
+from ..schemas.limits import INPUT_BYTES
+from ..schemas.names import CHANNEL_PREFIX, PEER_PREFIX, SITE_KEY
+
+# Longer than any valid name, so a cut name is still refused.
+NAME_CHARACTERS = 300
+
+# The same marks that schemas/text.py knows.
+_COMMAND_TEXT = """CASE
+    WHEN substring(value, 1, 3) = X'EFBBBF' THEN CAST(substring(value, 4) AS STRING)
+    WHEN substring(value, 1, 4) IN (X'FFFE0000', X'0000FEFF') THEN decode(value, 'UTF-32')
+    WHEN substring(value, 1, 2) IN (X'FFFE', X'FEFF') THEN decode(value, 'UTF-16')
+    WHEN substring(value, 1, 1) = X'00' THEN decode(value, 'UTF-16BE')
+    WHEN substring(value, 2, 1) = X'00' THEN decode(value, 'UTF-16LE')
+    ELSE CAST(value AS STRING) END"""
+# One byte over the limit is enough for the host to refuse a record.
+_VALUE = f"coalesce(substring(value, 1, {INPUT_BYTES + 1}), X'') AS value"
+
+
+def route_commands(records: DataFrame) -> DataFrame:
+    """Commands name their target in the JSON, so that any client can send them without a key."""
+    target = f"from_json({_COMMAND_TEXT}, 'peer STRING, channel STRING') AS target"
+    key = f"coalesce('{CHANNEL_PREFIX}' || target.channel, '{PEER_PREFIX}' || target.peer)"
+    return _with_key(records.selectExpr("*", target), key)
+
+
+def route_traffic(records: DataFrame, site: str) -> DataFrame:
+    def is_topic(*names: str) -> str:
+        return "topic IN ({})".format(", ".join(f"'{topics.topic_name(site, n)}'" for n in names))
+
+    key = f"""CASE
+        WHEN {is_topic(topics.TICK)} THEN CAST(key AS STRING)
+        WHEN {is_topic(*topics.CHANNEL_TOPICS)} THEN '{CHANNEL_PREFIX}' || CAST(key AS STRING)
+        ELSE '{PEER_PREFIX}' || substring_index(CAST(key AS STRING), '@', 1) END"""
+    # A tick without a key is there only to make a batch run.
+    return _with_key(records.where(f"key IS NOT NULL OR NOT {is_topic(topics.TICK)}"), key)
+
+
+def _with_key(records: DataFrame, key: str) -> DataFrame:
+    return records.selectExpr(
+        f"left(make_valid_utf8(coalesce({key}, '{SITE_KEY}')), {NAME_CHARACTERS}) AS state_key",
+        "substring_index(topic, '.', -1) AS topic",
+        "partition",
+        "offset",
+        "unix_millis(timestamp) AS timestamp",
+        _VALUE,
+        "headers",
+    )

@@ -1,0 +1,72 @@
+"""The Spark session, tuned for many small batches."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+from ..schemas.config import SiteConfig
+
+_STORE = "spark.sql.streaming.stateStore."
+_STREAMING = "org.apache.spark.sql.execution.streaming."
+# With few cores the optimising compiler takes more from the batches than it gives back.
+FEW_CORES = 4
+LOGGING = Path(__file__).absolute().with_name("log4j2.properties")
+
+
+def spark_settings(config: SiteConfig, jars: Sequence[Path]) -> dict[str, str]:
+    spark = config.settings.spark
+    cores = os.cpu_count() or 1
+    settings = {
+        "spark.app.name": f"peerloom-{config.name}",
+        "spark.master": spark.master,
+        "spark.driver.memory": spark.memory,
+        "spark.sql.shuffle.partitions": str(spark.partitions or min(cores, 8)),
+        "spark.sql.adaptive.enabled": "false",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.ui.retainedExecutions": "20",
+        "spark.ui.retainedJobs": "20",
+        "spark.ui.retainedStages": "20",
+        "spark.sql.ui.explainMode": "simple",
+        "spark.python.unix.domain.socket.enabled": "true",
+        _STORE + "providerClass": _STREAMING + "state.RocksDBStateStoreProvider",
+        _STORE + "checkpointFormatVersion": "2",
+        _STORE + "rocksdb.changelogCheckpointing.enabled": "true",
+        _STORE + "rocksdb.trackTotalNumberOfRows": "true",
+        _STORE + "rocksdb.boundedMemoryUsage": "true",
+        # An idle site runs no batches: the ticker wakes the query when a timer is due.
+        "spark.sql.streaming.noDataMicroBatches.enabled": "false",
+        "spark.sql.streaming.pollingDelay": "40ms",
+        # Bytes that are not text must reach the peers' own checks, not fail the batch.
+        "spark.sql.legacy.codingErrorAction": "true",
+    }
+    if spark.master.startswith("local"):
+        compiler = " -XX:TieredStopAtLevel=1" if cores <= FEW_CORES else ""
+        settings |= {
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),
+            "spark.driver.extraJavaOptions": (
+                f"-Dlog4j2.configurationFile={LOGGING.as_uri()} -XX:+UseParallelGC "
+                f"-XX:ReservedCodeCacheSize=256m{compiler}"
+            ),
+        }
+    else:
+        settings["spark.jars"] = ",".join(map(str, jars))
+    if "://" not in config.checkpoint and spark.master.startswith("local"):
+        # Safe only on a local disk, where the site's lock keeps a second writer out.
+        settings |= {
+            "spark.sql.streaming.checkpointFileManagerClass": (
+                _STREAMING + "checkpointing.FileSystemBasedCheckpointFileManager"
+            ),
+            "spark.sql.streaming.checkpoint.fileChecksum.enabled": "false",
+        }
+    for name, value in spark.conf.items():
+        settings[name] = str(value).lower() if isinstance(value, bool) else str(value)
+    return settings
+
+
+def start_session(settings: dict[str, str]) -> SparkSession:
+    return SparkSession.Builder().config(map=dict(settings)).getOrCreate()
