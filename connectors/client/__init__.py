@@ -1,0 +1,12 @@
+"""The Python client. Each method has the name of its command, with `_` for a dot or space."""
+
+from .ebt import EbtClient
+from .logs import LogClient
+from .peers import PeerClient
+
+
+class Client(PeerClient, LogClient, EbtClient):
+    """A connection to one site. Safe to share between threads."""
+
+
+__all__ = ["Client"]

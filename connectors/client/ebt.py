@@ -1,0 +1,38 @@
+"""Scuttlebutt feeds. An author is a feed id, or the name of a peer at this site."""
+
+from ...schemas.names import full_address, name_of, site_of
+from .base import BaseClient, Json
+from .peers import is_feed_id
+
+
+class EbtClient(BaseClient):
+    def follow(self, peer: str, *authors: str, again: bool = False) -> Json:
+        """`again` fetches a feed that was erased."""
+        self._require_local(*authors)
+        return self.call({"op": "follow", "peer": peer, "authors": authors, "again": again})
+
+    def unfollow(self, peer: str, author: str) -> Json:
+        self._require_local(author, may_be_removed=True)
+        return self.call({"op": "unfollow", "peer": peer, "author": author})
+
+    def block(self, peer: str, target: str, *, author: str | None = None) -> Json:
+        """Keep a feed, by default the peer's own, from `target`."""
+        self._require_local(target, author)
+        return self.call({"op": "block", "peer": peer, "target": target, "author": author})
+
+    def unblock(self, peer: str, target: str, *, author: str | None = None) -> Json:
+        self._require_local(target, author, may_be_removed=True)
+        return self.call({"op": "unblock", "peer": peer, "target": target, "author": author})
+
+    def erase(self, peer: str, author: str) -> Json:
+        self._require_local(author, may_be_removed=True)
+        return self.call({"op": "erase", "peer": peer, "author": author})
+
+    def _require_local(self, *names: str | None, may_be_removed: bool = False) -> None:
+        # Any name gives a key, so only the directory can tell that one is misspelt.
+        addresses = [
+            full_address(each, self.site) for each in names if each and not is_feed_id(each)
+        ]
+        for address in addresses:
+            if site_of(address) == self.site:
+                self.require_peer(name_of(address), may_be_removed=may_be_removed)

@@ -1,0 +1,171 @@
+"""Writing and reading messages, whatever their protocol."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+from msgspec import Raw
+
+from ...schemas import exports
+from ...schemas.commands import Item
+from ...schemas.ebt.export import read_position
+from ...schemas.errors import Refused, UsageError
+from ...schemas.rawjson import decode_json
+from ...schemas.registry import command_types
+from .base import BaseClient, Json, encode_json
+from .packing import pack
+from .tail import Tail
+
+Message = str | Mapping[str, Any] | Item
+COMMANDS_IN_FLIGHT = 16
+
+
+class Page(msgspec.Struct):
+    messages: list[Raw]
+    next: str | None = None
+
+
+class _Exportable(msgspec.Struct):
+    message: Raw
+
+
+class LogClient(BaseClient):
+    def send(
+        self,
+        peer: str,
+        *messages: Message,
+        channel: str | None = None,
+        schema: str | None = None,
+        id: str | None = None,
+    ) -> Json:
+        """Append text or JSON content, and return once the peer has stored it.
+
+        With an `id`, sending the same messages again appends nothing.
+        """
+        items = [to_item(message) for message in messages]
+        groups = pack(items, lambda item: len(encode_json(item)))
+        where = _given(channel=channel, schema=schema)
+        commands = (
+            {"op": "send", "peer": peer, "messages": group, **where}
+            | _given(id=id and (f"{id}+{number}" if number else id))
+            for number, group in enumerate(groups)
+        )
+        total: Json = {"messages": []}
+        for result in self.call_all(commands, in_flight=COMMANDS_IN_FLIGHT):
+            total["messages"] += result.pop("messages")
+            total |= result
+        return total
+
+    def log_page(self, peer: str, *, after: str | None = None, **narrowing: Any) -> Page:
+        """One page of one protocol's log. `Page.next` is the `after` of the next."""
+        command = {"op": "log", "peer": peer, **_given(after=after, **narrowing)}
+        return decode_json(self.wait_raw(self.submit(command)), Page)
+
+    def log(
+        self,
+        peer: str,
+        *,
+        protocol: str | None = None,
+        author: str | None = None,
+        channel: str | None = None,
+        schema: str | None = None,
+        limit: int | None = None,
+    ) -> Iterator[Json]:
+        """All that the peer holds, unless narrowed. Pages are fetched as they are reached."""
+        narrowing = _given(protocol=protocol, author=author, channel=channel, schema=schema)
+        return map(json.loads, islice(self.log_lines(peer, **narrowing), limit))
+
+    def log_lines(self, peer: str, **narrowing: Any) -> Iterator[bytes]:
+        """As `log`, giving each entry's JSON byte for byte."""
+        for part in self._parts(peer, _given(**narrowing)):
+            page = Page([], None)
+            while True:
+                page = self.log_page(peer, after=page.next, **part)
+                yield from map(bytes, page.messages)
+                if page.next is None:
+                    break
+
+    def tail(
+        self,
+        peer: str | None = None,
+        *,
+        channel: str | None = None,
+        from_start: bool = False,
+        idle_timeout: float | None = None,
+    ) -> Tail:
+        """Messages as they are accepted, each once. It ends after `idle_timeout` silent seconds."""
+        return Tail(self.access, peer, channel, from_start=from_start, idle_timeout=idle_timeout)
+
+    def export(self, peer: str, *, protocol: str = "ebt", **narrowing: Any) -> Iterator[bytes]:
+        """The signed messages, a line of JSON each, in the form that `import_` reads."""
+        for line in self.log_lines(peer, protocol=protocol, **narrowing):
+            yield bytes(decode_json(line, _Exportable).message)
+
+    def import_(self, peer: str, source: str | Path | IO[bytes], *, protocol: str = "ebt") -> Json:
+        """Take in an export. The whole file is checked before any of it is sent."""
+        if isinstance(source, str | Path):
+            with open(source, "rb") as stream:
+                return self.import_(peer, stream, protocol=protocol)
+        name = str(getattr(source, "name", "the export"))
+        items = list(exports.read_export(source, name))
+        _check_export(protocol, items, name)
+        messages = [item for _, item in items]
+        if protocol == "ebt":
+            messages.sort(key=read_position)
+        commands = (
+            {"op": "import", "peer": peer, "protocol": protocol, "messages": list(map(Raw, group))}
+            for group in pack(messages, len)
+        )
+        total = {"imported": 0, "duplicates": 0}
+        try:
+            for result in self.call_all(commands, in_flight=COMMANDS_IN_FLIGHT):
+                total = {key: count + result[key] for key, count in total.items()}
+        except Refused as error:
+            done = f" ({total['imported']:,} messages before it were imported)"
+            raise Refused(error.code, error.message + done * bool(total["imported"])) from None
+        return total
+
+    def _parts(self, peer: str, narrowing: Json) -> list[Json]:
+        """The `log` commands that together cover what was asked for."""
+        protocol = narrowing.get("protocol")
+        readers = command_types()["log"]
+        by_channel = {each.owner for each in readers if each.selector == "channel"}
+        if narrowing.keys() - {"protocol", "limit"} or protocol not in (None, *by_channel):
+            return [narrowing]
+        held = self.require_peer(peer).protocols
+        parts = [{"protocol": each.owner} for each in readers if each.owner in held]
+        channels = [
+            {"channel": summary.name}
+            for _, summary in sorted(self.directory().items())
+            if any(
+                peer in summary.protocols.get(p or "", {}).get("members", ()) for p in by_channel
+            )
+        ]
+        return [narrowing | part for part in (channels if protocol else parts + channels)]
+
+
+def to_item(message: Message) -> Item:
+    if isinstance(message, Item):
+        return message
+    if isinstance(message, str):
+        return Item(text=message)
+    try:
+        # Unlike msgspec, json refuses NaN instead of writing null for it.
+        return Item(content=Raw(json.dumps(message, allow_nan=False, separators=(",", ":"))))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Refused("bad_command", f"that cannot be written as JSON: {error}") from None
+
+
+def _check_export(protocol: str, items: Iterable[tuple[int, bytes]], name: str) -> None:
+    for verdict in exports.verify(protocol, items):
+        # An export may begin where the peer's copy ends, which only the peer can tell.
+        if not verdict.valid and verdict.reason != "gap":
+            cause = verdict.message or verdict.reason
+            raise UsageError(f"nothing was imported: {name}, line {verdict.line}: {cause}")
+
+
+def _given(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}

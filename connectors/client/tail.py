@@ -1,0 +1,90 @@
+"""Follows `delivered`, dropping the repeats that a replayed batch leaves there."""
+
+import json
+import time
+from collections.abc import Iterator
+from typing import Any, Self
+
+import msgspec
+
+from ...schemas import topics
+from ...schemas.names import channel_key
+from ...schemas.rawjson import decode_json
+from ...schemas.records import Delivery
+from ..kafka import KafkaAccess
+from ..reader import TopicReader
+
+REMEMBERED_IDS = 100_000
+
+
+class RepeatFilter:
+    """A stream's numbers only rise, until a recovery starts a new generation and may reuse them."""
+
+    def __init__(self) -> None:
+        self._last: dict[tuple[str | None, str], tuple[int, int]] = {}
+        self._generations: dict[tuple[str | None, str, str], int] = {}
+
+    def is_new(self, delivery: Delivery) -> bool:
+        stream, position = (delivery.peer, delivery.stream), (delivery.generation, delivery.number)
+        if position <= self._last.get(stream, (0, 0)):
+            return False
+        self._last[stream] = position
+        earlier = self._generations.get((*stream, delivery.id), delivery.generation)
+        if len(self._generations) >= 2 * REMEMBERED_IDS:
+            self._generations = dict(list(self._generations.items())[REMEMBERED_IDS:])
+        self._generations[*stream, delivery.id] = delivery.generation
+        return earlier == delivery.generation
+
+
+class Tail:
+    """Iterate over it for deliveries. It starts reading when it is made, not when iterated."""
+
+    def __init__(
+        self,
+        access: KafkaAccess,
+        peer: str | None,
+        channel: str | None,
+        *,
+        from_start: bool,
+        idle_timeout: float | None,
+    ) -> None:
+        self._reader = TopicReader(access, topics.DELIVERED, from_start=from_start)
+        self._stream = None if channel is None else channel_key(channel)
+        self._keys = None if peer is None else {peer.encode(), (self._stream or peer).encode()}
+        self._idle_timeout = idle_timeout
+        self._lines = self._read()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> dict[str, Any]:
+        return json.loads(next(self._lines))
+
+    def lines(self) -> Iterator[bytes]:
+        """The same deliveries as JSON, byte for byte."""
+        return self._lines
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _read(self) -> Iterator[bytes]:
+        repeats = RepeatFilter()
+        heard = time.monotonic()
+        while self._idle_timeout is None or time.monotonic() - heard < self._idle_timeout:
+            for record in self._reader.poll(0.2):
+                if self._keys is not None and record.key() not in self._keys:
+                    continue
+                line = record.value() or b""
+                try:
+                    delivery = decode_json(line, Delivery)
+                except (msgspec.DecodeError, UnicodeError):
+                    continue
+                if self._stream in (None, delivery.stream) and repeats.is_new(delivery):
+                    yield line
+                    heard = time.monotonic()

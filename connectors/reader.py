@@ -1,0 +1,79 @@
+"""Reads all partitions of one topic, without joining a consumer group."""
+
+from collections.abc import Iterator
+from typing import Self
+
+from confluent_kafka import KafkaException, Message, TopicPartition
+
+from ..schemas.errors import PeerloomError
+from .kafka import CONNECT_SECONDS, KafkaAccess, Unreachable
+
+RECORDS_PER_POLL = 2000
+
+
+class TopicReader:
+    def __init__(self, access: KafkaAccess, topic: str, *, from_start: bool) -> None:
+        """When this returns the position is fixed, so no later record is missed."""
+        self._access = access
+        self._topic = access.topic(topic)
+        self._consumer = access.consumer()
+        try:
+            self._positions = {
+                partition: low if from_start else high
+                for partition, (low, high) in self._bounds().items()
+            }
+        except PeerloomError:
+            self._consumer.close()
+            raise
+        self._consumer.assign(
+            [TopicPartition(self._topic, *position) for position in self._positions.items()]
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def poll(self, seconds: float) -> list[Message]:
+        """Whatever has arrived, waiting at most `seconds` for the first record."""
+        first = self._consumer.poll(seconds)
+        if first is None:
+            return []
+        records = []
+        for record in (first, *self._consumer.consume(RECORDS_PER_POLL, 0)):
+            # The other events are notices of trouble that the client mends by itself.
+            if record.error() is None:
+                self._positions[record.partition() or 0] = (record.offset() or 0) + 1
+                records.append(record)
+        return records
+
+    def until_end(self) -> Iterator[Message]:
+        """The records up to the end of the topic as it is now."""
+        ends = {partition: high for partition, (_, high) in self._bounds().items()}
+        while any(position < ends[partition] for partition, position in self._positions.items()):
+            records = self.poll(CONNECT_SECONDS)
+            yield from records
+            if not records:
+                # Retention may have removed what was awaited. A lost broker raises here.
+                for partition, (low, high) in self._bounds().items():
+                    ends[partition] = min(ends[partition], high) if low < ends[partition] else 0
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _bounds(self) -> dict[int, tuple[int, int]]:
+        try:
+            topic = self._consumer.list_topics(self._topic, CONNECT_SECONDS).topics[self._topic]
+            if topic.error is not None:
+                raise Unreachable(
+                    f"cannot read topic {self._topic} ({topic.error.str()}); has the site run yet?"
+                )
+            return {
+                partition: self._consumer.get_watermark_offsets(
+                    TopicPartition(self._topic, partition), CONNECT_SECONDS
+                )
+                for partition in topic.partitions
+            }
+        except KafkaException as error:
+            raise self._access.unreachable() from error
