@@ -20,3 +20,12 @@ def pytest_runtest_setup(item):
 
 def _missing(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests on the shared stack run together, and those that need it stopped run last."""
+    items.sort(key=lambda item: ("shared_stack" in item.fixturenames, "alone" in item.fixturenames))
+    for item in items:
+        if "shared_stack" in item.fixturenames:
+            item.add_marker(pytest.mark.stack)

@@ -1,0 +1,78 @@
+"""Moving signed messages in and out as files."""
+
+import sys
+from typing import IO
+
+import click
+
+from ..schemas import exports
+from ..schemas.errors import UsageError
+from .options import Invocation, invoked
+from .output import counted, say, show, show_json
+
+_PROTOCOL = click.option(
+    "--protocol", type=click.Choice(exports.exporting_protocols()), default="ebt", show_default=True
+)
+
+
+@click.command("import")
+@click.argument("peer")
+@click.argument("file", type=click.File("rb"))
+@_PROTOCOL
+@invoked
+def import_(run: Invocation, peer: str, file: IO[bytes], protocol: str) -> None:
+    """Verify and store an export, and replicate its feeds from then on.
+
+    FILE holds bare messages or {key, value} records, as lines or as an array.
+    """
+    run.client.require_peer(peer)
+    result = run.client.import_(peer, file, protocol=protocol)
+    held = f"; it already held {result['duplicates']:,}" if result["duplicates"] else ""
+    run.report(result, f"Imported {counted(result['imported'], 'message')} into {peer}{held}.")
+
+
+@click.command()
+@click.argument("peer")
+@click.option("--author", help="Only this feed: a peer's name or a feed id.")
+@click.option("--schema", help="Only this p2panda schema.")
+@click.option("--output", "-o", type=click.File("wb", atomic=True), help="Default: stdout.")
+@_PROTOCOL
+@invoked
+def export(
+    run: Invocation, peer: str, output: IO[bytes] | None, protocol: str, **narrowing: str | None
+) -> None:
+    """Write the signed messages that a peer holds, one to a line."""
+    written = 0
+    for line in run.client.export(peer, protocol=protocol, **narrowing):
+        written += 1
+        if output is None:
+            show_json(line)
+        else:
+            output.write(line + b"\n")
+    if output is not None:
+        output.flush()
+        run.report({"exported": written}, f"Exported {counted(written, 'message')}.")
+
+
+@click.command()
+@click.argument("file", type=click.File("rb"))
+@_PROTOCOL
+@invoked
+def verify(run: Invocation, file: IO[bytes], protocol: str) -> None:
+    """Check an export without a site. JSON: a line per message."""
+    seen = invalid = 0
+    for verdict in exports.verify(protocol, exports.read_export(file, file.name)):
+        seen += 1
+        invalid += not verdict.valid
+        if run.json:
+            show_json(verdict)
+        elif not verdict.valid:
+            show(f"line {verdict.line}: {verdict.message or verdict.reason}")
+    if not seen:
+        raise UsageError(f"{file.name} holds no messages")
+    (say if run.json else show)(f"{counted(seen, 'message')}: {seen - invalid:,} valid.")
+    if invalid:
+        sys.exit(1)
+
+
+COMMANDS = (import_, export, verify)

@@ -1,0 +1,78 @@
+"""The options that every command takes."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..schemas.config import CONFIG_NAME, SiteConfig, load_config
+from ..schemas.errors import UsageError
+from .output import show, show_json
+
+if TYPE_CHECKING:
+    from ..connectors.client import Client
+
+COMMON_OPTIONS = (
+    click.option("--json", "as_json", is_flag=True, help="Print JSON."),
+    click.option(
+        "--dir",
+        "folder",
+        type=click.Path(path_type=Path),
+        help="The site's folder. Default: $PEERLOOM_DIR, or the current one.",
+    ),
+    click.option("--config", type=click.Path(path_type=Path), help="The site's configuration."),
+)
+
+
+class Invocation:
+    """One run of a command: the site that it names, and how it should print."""
+
+    def __init__(self, config_path: Path, as_json: bool, cleanup: ExitStack) -> None:
+        self.config_path = config_path
+        self.json = as_json
+        self._cleanup = cleanup
+
+    @cached_property
+    def config(self) -> SiteConfig:
+        return load_config(self.config_path)
+
+    @cached_property
+    def client(self) -> "Client":
+        # Imported here so that `--help` and the offline commands start quickly.
+        from ..connectors.client import Client
+
+        return self._cleanup.enter_context(Client(self.config))
+
+    def report(self, data: object, sentence: str) -> None:
+        if self.json:
+            show_json(data)
+        else:
+            show(sentence)
+
+
+def common_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(COMMON_OPTIONS):
+        function = option(function)
+    return function
+
+
+def invoked(function: Callable[..., None]) -> Callable[..., None]:
+    """Adds the common options, and passes an `Invocation` as the first argument."""
+
+    @wraps(function)
+    def run(as_json: bool, folder: Path | None, config: Path | None, **arguments: Any) -> None:
+        # The same options may also stand before the command's name.
+        root = click.get_current_context().find_root()
+        if not (folder or config):
+            folder, config = root.params.get("folder"), root.params.get("config")
+        if folder and config:
+            raise UsageError("give --dir or --config, not both")
+        path = config or (folder or root.obj) / CONFIG_NAME
+        with ExitStack() as cleanup:
+            as_json = as_json or root.params.get("as_json", False)
+            function(Invocation(path.expanduser().absolute(), as_json, cleanup), **arguments)
+
+    return common_options(run)

@@ -1,0 +1,94 @@
+"""Shaping the network."""
+
+from pathlib import Path
+
+import click
+
+from ..schemas.network import load_network
+from ..schemas.records import Summary
+from .options import Invocation, invoked
+from .output import counted, show_json, show_table
+
+
+@click.group()
+def peer() -> None:
+    """Create, list and remove peers."""
+
+
+@peer.command()
+@click.argument("names", nargs=-1, required=True)
+@click.option("--deliver/--no-deliver", default=None, help="Whether it writes to `delivered`.")
+@invoked
+def create(run: Invocation, names: tuple[str, ...], deliver: bool | None) -> None:
+    """Create peers. Each one's key derives from the site secret and its name."""
+    commands = ({"op": "peer.create", "peer": name, "deliver": deliver} for name in names)
+    for result in run.client.call_all(commands):
+        feed = f"@{result['public_key']}.ed25519"
+        state = "Created" if result["created"] else "Already there:"
+        run.report(result | {"feed": feed}, f"{state} {result['address']}, feed {feed}")
+
+
+@peer.command("list")
+@invoked
+def list_peers(run: Invocation) -> None:
+    """List the peers. JSON: a line for each."""
+    peers = run.client.peer_list()
+    if run.json:
+        for summary in peers:
+            show_json(summary)
+    else:
+        show_table(
+            ("PEER", "FEED", "CONNECTED TO"),
+            ((each.name, _feed(each), _neighbours(each, run.client.site)) for each in peers),
+        )
+
+
+@peer.command()
+@click.argument("name")
+@invoked
+def remove(run: Invocation, name: str) -> None:
+    """Delete a peer with all that it holds. Its name cannot be used again."""
+    run.report(run.client.peer_remove(name), f"Removed {name}.")
+
+
+@click.command()
+@click.argument("peer")
+@click.argument("to")
+@invoked
+def connect(run: Invocation, peer: str, to: str) -> None:
+    """Link two peers, in both directions."""
+    run.report(run.client.connect(peer, to), f"Connected {peer} and {to}.")
+
+
+@click.command()
+@click.argument("peer")
+@click.argument("to")
+@invoked
+def disconnect(run: Invocation, peer: str, to: str) -> None:
+    """Close the links between two peers."""
+    result = run.client.disconnect(peer, to)
+    state = "are disconnected" if result["was_connected"] else "were not connected"
+    run.report(result, f"{peer} and {to} {state}.")
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@invoked
+def apply(run: Invocation, file: Path) -> None:
+    """Set up the peers, links and follows of a TOML file. Nothing else is removed."""
+    plan = load_network(file)
+    result = run.client.apply(plan)
+    commands, peers = counted(result["commands"], "command"), counted(result["peers"], "peer")
+    run.report(result, f"Applied {commands} for {peers}.")
+
+
+def _feed(summary: Summary) -> str:
+    return summary.protocols.get("ebt", {}).get("feed", "")
+
+
+def _neighbours(summary: Summary, site: str) -> str:
+    names = [address.removesuffix(f"@{site}") for address in summary.neighbours]
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+COMMANDS = (peer, connect, disconnect, apply)

@@ -1,0 +1,81 @@
+"""Reading messages."""
+
+import json
+from collections.abc import Iterable
+from itertools import islice
+
+import click
+
+from .options import Invocation, invoked
+from .output import show, show_json
+
+_CHANNEL = click.option("--channel", help="Only this SDS channel.")
+
+
+@click.command()
+@click.argument("peer")
+@click.option("--author", help="Only this feed: a peer's name or a feed id.")
+@_CHANNEL
+@click.option("--schema", help="Only this p2panda schema.")
+@click.option("--protocol", help="Only this protocol.")
+@click.option("--limit", "-n", type=click.IntRange(1), help="Stop after this many messages.")
+@invoked
+def log(run: Invocation, peer: str, limit: int | None, **narrowing: str | None) -> None:
+    """Print all that a peer holds, a page at a time. JSON: a line per message."""
+    author = narrowing["author"]
+    if author and not author.startswith("@") and not narrowing["protocol"]:
+        run.client.require_peer(author, may_be_removed=True)
+    _print(run, islice(run.client.log_lines(peer, **narrowing), limit))
+
+
+@click.command()
+@click.argument("peer")
+@_CHANNEL
+@click.option("--from-start", is_flag=True, help="Begin with all that Kafka still keeps.")
+@click.option("--limit", "-n", type=click.IntRange(1), help="Stop after this many messages.")
+@click.option("--timeout", type=click.FloatRange(0), help="Stop after this many silent seconds.")
+@invoked
+def tail(
+    run: Invocation,
+    peer: str,
+    channel: str | None,
+    from_start: bool,
+    limit: int | None,
+    timeout: float | None,
+) -> None:
+    """Print messages as the peer accepts them, until Ctrl-C. JSON: a line per message."""
+    if not run.client.require_peer(peer).deliver and channel is None:
+        raise click.ClickException(
+            f"{peer} writes nothing to `delivered`; run `peerloom peer create {peer} --deliver`"
+        )
+    with run.client.tail(peer, channel=channel, from_start=from_start, idle_timeout=timeout) as new:
+        try:
+            _print(run, islice(new.lines(), limit))
+        except KeyboardInterrupt:
+            return
+
+
+def _print(run: Invocation, lines: Iterable[bytes]) -> None:
+    if run.json:
+        for line in lines:
+            show_json(line)
+        return
+    names: dict[str, str] = {}
+    for summary in run.client.peer_list():
+        names[summary.protocols.get("ebt", {}).get("feed", "")] = summary.name
+        names[(summary.public_key or b"").hex()] = summary.name
+    for line in lines:
+        entry = json.loads(line)
+        author = names.get(entry["author"]) or entry["author"].removesuffix(f"@{run.client.site}")
+        position = f" #{entry['sequence']}" if "sequence" in entry else ""
+        show(f"{author}{position}: {_body(entry.get('content'))}")
+
+
+def _body(content: object) -> str:
+    match content:
+        case str(text) | {"type": "post", "text": str(text)}:
+            return text
+    return json.dumps(content, ensure_ascii=False)
+
+
+COMMANDS = (log, tail)

@@ -1,0 +1,120 @@
+"""Writing messages."""
+
+import queue
+import sys
+import threading
+from collections.abc import Iterator
+from functools import partial
+from typing import IO, Any
+
+import click
+
+from ..schemas.commands import Item
+from ..schemas.errors import PeerloomError, UsageError
+from ..schemas.items import JSON_SUFFIXES, feed_item, json_item, read_items
+from .options import Invocation, invoked
+from .output import counted, say
+
+GROUP_MESSAGES = 10_000
+
+
+@click.command()
+@click.argument("peer")
+@click.argument("text", required=False)
+@click.option("--file", "-f", type=click.File("rb"), help="Send each line; - is standard input.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "jsonl"]),
+    help="Default: jsonl for a file named .jsonl or .ndjson, otherwise text.",
+)
+@click.option("--channel", help="Send to an SDS channel instead of the peer's feed.")
+@click.option("--schema", help="Create p2panda documents under this schema instead.")
+@click.option("--id", "command_id", help="Makes running the same command again harmless.")
+@invoked
+def send(
+    run: Invocation,
+    peer: str,
+    text: str | None,
+    file: IO[bytes] | None,
+    form: str | None,
+    channel: str | None,
+    schema: str | None,
+    command_id: str | None,
+) -> None:
+    """Sign and store TEXT, or each line of a file or pipe. Blank lines are left out."""
+    if text is not None and file is not None:
+        raise UsageError("give TEXT or --file, not both")
+    if text is None and file is None and sys.stdin.isatty():
+        raise UsageError("give TEXT, --file FILE, or lines on standard input")
+    stream = file or sys.stdin.buffer
+    name = "standard input" if stream is sys.stdin.buffer else stream.name
+    as_json = form == "jsonl" or (form is None and name.lower().endswith(JSON_SUFFIXES))
+    if channel is None and schema is None:
+        to_item = partial(feed_item, as_json=as_json)
+    else:
+        to_item = partial(json_item, typed=False) if as_json else Item
+    if text is not None:
+        groups = iter([[to_item(_checked(text))]])
+    elif stream.seekable() or command_id:
+        # Read whole, so that a bad line stops all of it and a retry makes the same commands.
+        groups = iter([list(read_items(stream, name, to_item))])
+    else:
+        groups = _as_they_come(read_items(_detached(stream), name, to_item))
+    run.client.require_peer(peer)
+    total: dict[str, Any] = {"sent": 0, "messages": []}
+    try:
+        for group in groups:
+            result = run.client.send(peer, *group, channel=channel, schema=schema, id=command_id)
+            total["sent"] += len(group)
+            messages = result.pop("messages")
+            # An endless pipe must not fill memory with ids that nobody asked for.
+            total["messages"] += messages if run.json or not total["messages"] else []
+            total |= result
+    except PeerloomError:
+        if total["sent"]:
+            say(f"Stored {counted(total['sent'], 'message')} before this:")
+        raise
+    one = f": {total['messages'][0]['id']}" if total["sent"] == 1 else "."
+    run.report(total, f"Stored {counted(total['sent'], 'message')} at {peer}{one}")
+    if total.get("followers") == 0:
+        say(f"Nobody connected to {peer} follows its feed; see `peerloom follow` and `connect`.")
+
+
+def _checked(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeError:
+        raise UsageError("TEXT is not valid UTF-8") from None
+    return text
+
+
+def _detached(stream: IO[bytes]) -> IO[bytes]:
+    # Python aborts if it exits while another thread is blocked inside sys.stdin.
+    return open(stream.fileno(), "rb", closefd=False)
+
+
+def _as_they_come(items: Iterator[Item]) -> Iterator[list[Item]]:
+    """Groups whatever has arrived, so that a slow pipe is prompt and a fast one is efficient."""
+    waiting: queue.Queue[Item | Exception | None] = queue.Queue(GROUP_MESSAGES)
+
+    def read() -> None:
+        try:
+            for item in items:
+                waiting.put(item)
+            waiting.put(None)
+        except Exception as error:
+            waiting.put(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        arrived = [waiting.get(), *(waiting.get() for _ in range(waiting.qsize()))]
+        if group := [each for each in arrived if isinstance(each, Item)]:
+            yield group
+        if isinstance(arrived[-1], Exception):
+            raise arrived[-1]
+        if arrived[-1] is None:
+            return
+
+
+COMMANDS = (send,)

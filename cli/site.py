@@ -1,0 +1,107 @@
+"""Making, starting and stopping a site."""
+
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ..deploy.scaffold import DEFAULT_SITE, init_site
+from .options import Invocation, invoked
+from .output import byte_progress, counted, say
+
+if TYPE_CHECKING:
+    from ..connectors.running import Running
+
+_DETACH = click.option("--detach", "-d", is_flag=True, help="Leave it running in the background.")
+
+
+@click.command()
+@click.option("--site", default=DEFAULT_SITE, show_default=True, help="The site's name.")
+@invoked
+def init(run: Invocation, site: str) -> None:
+    """Write a configuration with two linked peers, and a new secret."""
+    config = init_site(run.config_path, site)
+    run.report(
+        {"site": site, "config": str(config.path), "secret_file": str(config.secret_file)},
+        f"Wrote {config.path}, with the peers alice and bob. Start the site with `peerloom up`.",
+    )
+
+
+@click.command()
+@_DETACH
+@invoked
+def up(run: Invocation, detach: bool) -> None:
+    """Start the site, and run it until Ctrl-C or `down`."""
+    _start(run, detach, recover=False)
+
+
+@click.command()
+@_DETACH
+@invoked
+def recover(run: Invocation, detach: bool) -> None:
+    """Start a site whose checkpoint was lost or is out of date.
+
+    No peer signs anything new until it holds all that it had published.
+    """
+    _start(run, detach, recover=True)
+
+
+@click.command()
+@invoked
+def down(run: Invocation) -> None:
+    """Finish the batch in hand and stop the site. Its data stays."""
+    from ..deploy.supervisor import stop_site
+
+    stopped = stop_site(run.config)
+    state = "is stopped" if stopped else "was not running"
+    run.report({"stopped": stopped}, f"Site {run.config.name} {state}.")
+
+
+@click.command()
+@click.option("--to", type=click.Path(file_okay=False, path_type=Path), help="Copy them here too.")
+@invoked
+def jars(run: Invocation, to: Path | None) -> None:
+    """Fetch the jars of Kafka and of Spark's connector, for example for use offline."""
+    from ..deploy.jars import cache_folder, fetch, pinned
+
+    mirror = run.config.settings.jars.mirror if run.config_path.exists() else None
+    with byte_progress("Fetching jars") as advance:
+        paths = fetch(pinned("broker") + pinned("connector"), cache_folder(), mirror, advance)
+    if to is not None:
+        to.mkdir(parents=True, exist_ok=True)
+        for path in paths:
+            shutil.copy(path, to)
+    folder = to or cache_folder()
+    run.report(
+        {"folder": str(folder), "jars": len(paths)}, f"{counted(len(paths), 'jar')} in {folder}."
+    )
+
+
+def _start(run: Invocation, detach: bool, *, recover: bool) -> None:
+    from ..deploy.stack import Stack
+    from ..deploy.supervisor import start_detached, supervise
+
+    name = run.config.name
+
+    def announce(running: "Running") -> None:
+        stop = "`peerloom down`" if detach else "Ctrl-C"
+        addresses = {"bootstrap": running.bootstrap, "http": running.http}
+        run.report(
+            {"site": name, **addresses, "pid": running.supervisor.pid},
+            f"Site {name} is up: Kafka at {running.bootstrap}, HTTP at {running.http}. "
+            f"Stop it with {stop}.",
+        )
+
+    with byte_progress("Fetching jars") as advance:
+        stack = Stack(run.config, say, advance)
+        if detach:
+            stack.fetch_jars()
+            say(f"Starting site {name}")
+            announce(start_detached(run.config, recover=recover))
+        else:
+            supervise(stack, announce, recover=recover)
+            say(f"Site {name} is stopped.")
+
+
+COMMANDS = (init, up, recover, down, jars)

@@ -1,0 +1,43 @@
+"""Decides whether a checkpoint may run against what the site has already published."""
+
+from collections.abc import Mapping
+
+from ..schemas.errors import PeerloomError
+from ..schemas.keys import SiteKeys
+from ..schemas.records import Recovery, Summary
+from ..streaming.checkpoint import LABEL_FORMAT, Label
+
+
+def admit(
+    keys: SiteKeys,
+    label: Label | None,
+    last_batch: int,
+    published: Mapping[str, Summary],
+    *,
+    recover: bool,
+    now: int,
+) -> Label:
+    """The label to run under. Raises if running could fork a feed."""
+    label = label or Label(LABEL_FORMAT, keys.site, keys.site_key)
+    if label.site != keys.site:
+        raise PeerloomError(f"the checkpoint belongs to site {label.site!r}, not {keys.site!r}")
+    witness = next((each for each in published.values() if each.public_key), None)
+    if label.site_key != keys.site_key or (
+        witness is not None and witness.public_key != keys.public_key(witness.name)
+    ):
+        raise PeerloomError(
+            f"this is not the secret that site {keys.site!r} was started with; restore that file"
+        )
+    generation = label.recovery.generation if label.recovery else 0
+    reached = max(((each.generation, each.batch) for each in published.values()), default=(0, -1))
+    if recover:
+        latest = max([now, *(each.time for each in published.values())])
+        recovery = Recovery(max(generation, reached[0]) + 1, latest, dict(published))
+        return Label(LABEL_FORMAT, keys.site, keys.site_key, recovery)
+    if (generation, last_batch) < reached:
+        state = "is missing" if last_batch < 0 else f"ends at batch {last_batch}"
+        raise PeerloomError(
+            f"the checkpoint {state}, but the site has published up to batch {reached[1]}; "
+            "restore the latest checkpoint, or run `peerloom recover`"
+        )
+    return label

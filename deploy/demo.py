@@ -1,0 +1,76 @@
+"""Runs a demo on a site that exists only for it."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ..connectors.client import Client
+from ..schemas.config import CONFIG_NAME
+from ..schemas.errors import PeerloomError
+from .jars import Progress
+from .ports import free_port
+from .scaffold import init_site
+from .stack import Stack
+from .supervisor import interruptible_once
+
+WAIT_SECONDS = 300
+
+
+@dataclass
+class Stage:
+    """What a demo plays on."""
+
+    client: Client
+    say: Callable[[str], None]
+    # Starts every name, so that a demo can share a site.
+    prefix: str = ""
+    check: Callable[[], None] = lambda: None
+
+    def wait_for(self, what: str, done: Callable[[], object]) -> None:
+        deadline = time.monotonic() + WAIT_SECONDS
+        while not done():
+            self.check()
+            if time.monotonic() > deadline:
+                raise PeerloomError(f"gave up after {WAIT_SECONDS} s of waiting for {what}")
+            time.sleep(0.2)
+
+
+def run_demo(
+    protocol: str,
+    source: Path | None,
+    say: Callable[[str], None],
+    progress: Progress | None = None,
+    *,
+    keep: bool = False,
+) -> dict[str, Any]:
+    began = time.monotonic()
+    script = import_module(f".demos.{protocol}", __package__)
+    material = script.prepare(source)
+    with interruptible_once():
+        folder = Path(tempfile.mkdtemp(prefix="peerloom-demo-"))
+        try:
+            # Ports of its own, so that a site started meanwhile still gets the usual ones.
+            text = f'site = "demo"\nkafka.port = {free_port()}\nhttp.port = {free_port()}\n'
+            stack = Stack(init_site(folder / CONFIG_NAME, text=text), say, progress)
+            try:
+                stack.start()
+                with Client(stack.config) as client:
+                    report = script.play(Stage(client, say, check=stack.check), material)
+            finally:
+                stack.stop(gently=keep)
+        except PeerloomError as error:
+            # The message may point to a log in the folder.
+            keep = keep or str(folder) in str(error)
+            raise
+        finally:
+            if keep:
+                say(f"Kept the site; start it again with `peerloom up --dir {folder}`")
+            else:
+                shutil.rmtree(folder, ignore_errors=True)
+    kept = {"dir": str(folder)} if keep else {}
+    return {"protocol": protocol, **report, "seconds": round(time.monotonic() - began, 1), **kept}

@@ -1,0 +1,153 @@
+"""The Spark driver of a site: checks, then runs the query with its ticker and HTTP server."""
+
+import argparse
+import re
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..connectors.directory import Directory
+from ..connectors.kafka import KafkaAccess, Unreachable
+from ..connectors.ticker import Ticker
+from ..connectors.topics import ensure_topics
+from ..connectors.web import WebServer, health_app
+from ..schemas.config import SiteConfig, load_config
+from ..schemas.errors import PeerloomError
+from ..schemas.secret import read_keys
+from ..streaming.checkpoint import Checkpoint
+from ..streaming.query import SiteQuery
+from ..streaming.session import spark_settings, start_session
+from .admission import admit
+from .broker import START_SECONDS
+from .jars import classpath
+from .stack import USUAL_HTTP_PORT
+
+
+class Driver:
+    def __init__(self, config: SiteConfig, http_port: int, *, recover: bool = False) -> None:
+        self._config = config
+        self._http_port = http_port
+        self._recover = recover
+        self._access = KafkaAccess.of(config)
+        self._query: SiteQuery | None = None
+        self._failure: str | None = None
+        self.stopping = threading.Event()
+
+    def run(self, on_started: Path | None = None) -> None:
+        """Returns once stopped; raises if the site cannot start or its query dies."""
+        with ExitStack() as cleanup:
+            self._lock(cleanup)
+            app = health_app(lambda: self._failure is None, self._is_ready)
+            cleanup.callback(WebServer(app, self._config.settings.http.host, self._http_port).stop)
+            query, ticker = self._start(cleanup)
+            if on_started is not None:
+                on_started.touch()
+            while self._failure is None and not self.stopping.wait(0.5):
+                self._failure = query.failure() or (
+                    None if ticker.is_alive() else "the ticker died"
+                )
+        if self._failure is not None:
+            print(self._failure, file=sys.stderr)
+            raise PeerloomError(f"the query failed: {root_cause(self._failure)}")
+
+    def _is_ready(self) -> bool:
+        return self._query is not None and self._failure is None and not self.stopping.is_set()
+
+    def _lock(self, cleanup: ExitStack) -> None:
+        # Spark notices a second driver only after both have published.
+        checkpoint = self._config.checkpoint
+        path = self._config.data / "driver" if "://" in checkpoint else Path(checkpoint)
+        try:
+            cleanup.enter_context(FileLock(f"{path}.lock", timeout=0))
+        except Timeout:
+            raise PeerloomError(f"another driver is running on {checkpoint}") from None
+
+    def _start(self, cleanup: ExitStack) -> tuple[SiteQuery, threading.Thread]:
+        config = self._config
+        keys = read_keys(config.name, config.secret_file)
+        with ThreadPoolExecutor(1) as beside:
+            opening = beside.submit(self._open_directory)
+            spark = start_session(spark_settings(config, classpath(config, "connector")))
+            cleanup.callback(spark.stop)
+            directory = cleanup.enter_context(opening.result())
+        checkpoint = Checkpoint(spark, config.checkpoint)
+        stored = checkpoint.read_label()
+        label = admit(
+            keys,
+            stored,
+            checkpoint.last_batch(),
+            directory.refresh(),
+            recover=self._recover,
+            now=time.time_ns() // 1_000_000,
+        )
+        if label != stored:
+            checkpoint.write_label(label)
+        ticker = Ticker(self._access, directory)
+        for key, summary in directory.summaries.items():
+            if label.recovery is not None and summary.generation < label.recovery.generation:
+                ticker.poke(key)
+        options = self._access.spark_options()
+        self._query = SiteQuery(spark, config, options, keys.site_key, label.recovery)
+        cleanup.callback(self._query.stop)
+        ticking = threading.Thread(target=ticker.run, args=(self.stopping,), daemon=True)
+        ticking.start()
+        cleanup.callback(ticking.join)
+        cleanup.callback(self.stopping.set)
+        return self._query, ticking
+
+    def _open_directory(self) -> Directory:
+        # An embedded broker starts at the same time as Spark.
+        deadline = time.monotonic() + (START_SECONDS if self._config.embedded else 0)
+        while True:
+            try:
+                ensure_topics(self._access, self._config.settings.kafka)
+                return Directory(self._access)
+            except Unreachable:
+                if time.monotonic() > deadline or self.stopping.wait(0.2):
+                    raise
+
+
+def root_cause(trace: str) -> str:
+    """The last error that a Java or Python stack trace names."""
+    errors = re.findall(
+        r"^(?:Caused by: |: )?[\w.$]+(?:Error|Exception|Failure): (.+)", trace, re.M
+    )
+    return (errors[-1] if errors else trace.strip().partition("\n")[0])[:500]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config")
+    parser.add_argument("--http-port", type=int)
+    parser.add_argument("--recover", action="store_true")
+    parser.add_argument("--report-to", type=Path, help="a supervisor's folder for word of this run")
+    arguments = parser.parse_args()
+    reports: Path | None = arguments.report_to
+    try:
+        config = load_config(arguments.config)
+        port = arguments.http_port or config.settings.http.port or USUAL_HTTP_PORT
+        driver = Driver(config, port, recover=arguments.recover)
+        signal.signal(signal.SIGTERM, lambda *_: driver.stopping.set())
+        if reports is not None:
+            threading.Thread(target=_stop_with_supervisor, args=(driver,), daemon=True).start()
+        driver.run(reports / "driver.started" if reports else None)
+    except PeerloomError as error:
+        if reports is not None:
+            (reports / "driver.failed").write_text(str(error), "utf-8")
+        sys.exit(f"peerloom: {error}")
+
+
+def _stop_with_supervisor(driver: Driver) -> None:
+    with open(0, "rb", buffering=0, closefd=False) as pipe:
+        pipe.read()
+    driver.stopping.set()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,189 @@
+"""A site's processes on this machine: its broker, if it has one, and its driver."""
+
+import hashlib
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from ..connectors.client import Client
+from ..connectors.running import ProcessId, Running, read_running, running_file, write_running
+from ..schemas.commands import Ping
+from ..schemas.config import SiteConfig
+from ..schemas.errors import PeerloomError
+from ..schemas.secret import read_keys
+from .broker import Broker
+from .jars import Progress, classpath
+from .java import find_java
+from .ports import settle_port
+from .processes import Child, end_tree
+
+USUAL_KAFKA_PORT = 9092
+USUAL_HTTP_PORT = 8642
+DRIVER_STOP_SECONDS = 120
+
+
+class Stack:
+    def __init__(
+        self,
+        config: SiteConfig,
+        say: Callable[[str], None] = lambda _: None,
+        progress: Progress | None = None,
+    ) -> None:
+        self.config = config
+        self.broker: Broker | None = None
+        self.driver: Child | None = None
+        self._say = say
+        self._progress = progress
+        self._held = ExitStack()
+        self._running: Running | None = None
+        self._http_port = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    @property
+    def running(self) -> Running:
+        assert self._running is not None
+        return self._running
+
+    def start(self, *, recover: bool = False) -> None:
+        """Returns when the query answers commands."""
+        config = self.config
+        read_keys(config.name, config.secret_file)
+        self._take_lock()
+        end_leftovers(config)
+        jars = self.fetch_jars()
+        if config.embedded:
+            port = settle_port(config.data, "kafka", config.settings.kafka.port, USUAL_KAFKA_PORT)
+            self.broker = Broker(config.data / "kafka", jars, port, config.data / "logs/kafka.log")
+        http = config.settings.http
+        self._http_port = settle_port(config.data, "http", http.port, USUAL_HTTP_PORT)
+        self._running = Running(
+            ProcessId.of(os.getpid()),
+            self.broker.bootstrap if self.broker else config.settings.kafka.bootstrap or "",
+            f"http://{f'[{http.host}]' if ':' in http.host else http.host}:{self._http_port}",
+        )
+        self._held.callback(running_file(config).unlink, missing_ok=True)
+        self._say("Starting Kafka and Spark" if self.broker else "Starting Spark")
+        self._launch_driver(recover)
+        if self.broker is not None:
+            self.start_broker()
+        self._await_query()
+        self._apply_network()
+        self.running.ready = True
+        self._record()
+
+    def fetch_jars(self) -> list[Path]:
+        """Check Java and fetch what is missing. Returns the broker's classpath."""
+        find_java()
+        classpath(self.config, "connector", self._progress)
+        return classpath(self.config, "broker", self._progress) if self.config.embedded else []
+
+    def start_broker(self) -> None:
+        assert self.broker is not None
+        self.broker.start()
+        self._record()
+
+    def start_driver(self, *, recover: bool = False) -> None:
+        self._launch_driver(recover)
+        self._await_query()
+
+    def stop_driver(self, *, gently: bool = True) -> None:
+        """Gently, the batch in hand is finished first; otherwise this is a crash."""
+        if self.driver is not None:
+            started = (self.config.data / "driver.started").exists()
+            self.driver.stop(DRIVER_STOP_SECONDS if gently and started else 0)
+            self.driver = None
+
+    def stop(self, *, gently: bool = True) -> None:
+        with self._held:
+            # Without its broker the query cannot finish a batch.
+            broker_up = self.broker is None or bool(self.broker.child and self.broker.child.alive)
+            try:
+                self.stop_driver(gently=gently and broker_up)
+            finally:
+                if self.broker is not None:
+                    self.broker.stop(gently=gently)
+
+    def check(self) -> None:
+        """Raises if a process has died."""
+        broker = self.broker.child if self.broker else None
+        if broker is not None and not broker.alive:
+            raise PeerloomError(f"Kafka stopped unexpectedly; see {broker.log}")
+        if self.driver is not None and not self.driver.alive:
+            report = self.config.data / "driver.failed"
+            if report.exists():
+                raise PeerloomError(report.read_text("utf-8"))
+            raise PeerloomError(f"Spark stopped unexpectedly; see {self.driver.log}")
+
+    def _take_lock(self) -> None:
+        try:
+            lock = FileLock(self.config.data / "site.lock", timeout=0, thread_local=False)
+            self._held.enter_context(lock)
+        except Timeout:
+            raise PeerloomError(f"site {self.config.name!r} is already running") from None
+
+    def _launch_driver(self, recover: bool) -> None:
+        data = self.config.data
+        for report in ("driver.started", "driver.failed"):
+            (data / report).unlink(missing_ok=True)
+        self._record()
+        command = [sys.executable, "-m", f"{__package__}.driver", str(self.config.path)]
+        command += ["--http-port", str(self._http_port), "--report-to", str(data)]
+        environment = dict(os.environ)
+        if self.config.settings.spark.master.startswith("local"):
+            # Another installation of Spark would not match the connector.
+            environment.pop("SPARK_HOME", None)
+            environment |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
+        self.driver = Child(command + ["--recover"] * recover, data / "logs/spark.log", environment)
+        self._record()
+
+    def _await_query(self) -> None:
+        while not (self.config.data / "driver.started").exists():
+            self.check()
+            time.sleep(0.1)
+        with Client(self.config) as client:
+            answer = client.submit(Ping())
+            while not answer.done():
+                self.check()
+                time.sleep(0.05)
+            answer.result()
+
+    def _apply_network(self) -> None:
+        """Only when the file's peers have changed, so that a start undoes no later command."""
+        plan = self.config.network
+        digest = hashlib.sha256(msgspec.json.encode(plan)).hexdigest()
+        applied = self.config.data / "network.applied"
+        if not applied.exists() or applied.read_text() != digest:
+            with Client(self.config) as client:
+                client.apply(plan)
+            applied.write_text(digest)
+
+    def _record(self) -> None:
+        children = {"driver": self.driver, "broker": self.broker.child if self.broker else None}
+        self.running.children = {
+            name: ProcessId.of(child.process.pid)
+            for name, child in children.items()
+            if child is not None and child.alive
+        }
+        write_running(self.config, self.running)
+
+
+def end_leftovers(config: SiteConfig) -> bool:
+    """End what a killed supervisor of this site left running. True if there was anything."""
+    running = read_running(config)
+    leftovers = [each.find() for each in running.children.values()] if running else []
+    for process in filter(None, leftovers):
+        end_tree(process, 30)
+    running_file(config).unlink(missing_ok=True)
+    return any(leftovers)

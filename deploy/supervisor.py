@@ -1,0 +1,98 @@
+"""Keeps a site running in the foreground or the background, and stops it."""
+
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from ..connectors.running import Running, read_running
+from ..schemas.config import SiteConfig, load_config
+from ..schemas.errors import PeerloomError
+from .broker import STOP_SECONDS
+from .processes import end_tree
+from .stack import DRIVER_STOP_SECONDS, Stack, end_leftovers
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@contextmanager
+def interruptible_once() -> Iterator[None]:
+    """The first stop signal raises KeyboardInterrupt; later ones cannot cut the clean-up short."""
+
+    def interrupt(_number: int, _frame: FrameType | None) -> None:
+        for number in STOP_SIGNALS:
+            signal.signal(number, lambda *_: None)
+        raise KeyboardInterrupt
+
+    # Under nohup a hang-up is ignored, and stays so.
+    wanted = [
+        n for n in STOP_SIGNALS if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN
+    ]
+    before = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+    for number in wanted:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def supervise(stack: Stack, on_ready: Callable[[Running], None], *, recover: bool) -> None:
+    """Run until a signal stops the site. Raises if one of its processes dies."""
+    with interruptible_once(), stack:
+        try:
+            stack.start(recover=recover)
+            on_ready(stack.running)
+            while True:
+                stack.check()
+                time.sleep(0.25)
+        except KeyboardInterrupt:
+            return
+
+
+def start_detached(config: SiteConfig, *, recover: bool) -> Running:
+    log = config.data / "logs" / "supervisor.log"
+    log.parent.mkdir(parents=True, exist_ok=True)
+    command = [sys.executable, "-m", __spec__.name, str(config.path)] + ["--recover"] * recover
+    with log.open("ab") as output:
+        start = output.tell()
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            cwd=log.parent,
+            start_new_session=True,
+        )
+    try:
+        while process.poll() is None:
+            running = read_running(config)
+            if running is not None and running.ready and running.supervisor.pid == process.pid:
+                return running
+            time.sleep(0.1)
+    except KeyboardInterrupt:
+        process.terminate()
+        process.wait()
+        raise
+    lines = log.read_bytes()[start:].decode(errors="replace").strip().splitlines()
+    raise PeerloomError(lines[-1] if lines else "the site was stopped while it was starting")
+
+
+def stop_site(config: SiteConfig) -> bool:
+    """True if anything was running."""
+    running = read_running(config)
+    supervisor = running.supervisor.find() if running else None
+    if supervisor is not None:
+        end_tree(supervisor, DRIVER_STOP_SECONDS + STOP_SECONDS + 10)
+    return end_leftovers(config) or supervisor is not None
+
+
+if __name__ == "__main__":
+    try:
+        supervise(Stack(load_config(sys.argv[1])), lambda _: None, recover="--recover" in sys.argv)
+    except PeerloomError as error:
+        sys.exit(str(error))

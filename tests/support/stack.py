@@ -1,0 +1,55 @@
+"""Helpers for tests on real Kafka and Spark."""
+
+import json
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+from peerloom.connectors.reader import TopicReader
+
+PATIENCE_SECONDS = 180
+
+
+def eventually(condition, what="the condition", seconds=PATIENCE_SECONDS):
+    """Wait for a true value, and return it."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.1)
+    return value
+
+
+def read_topic(client, topic):
+    """Every record of a topic so far."""
+    with TopicReader(client.access, topic, from_start=True) as reader:
+        return list(reader.until_end())
+
+
+def read_json(client, topic):
+    return [json.loads(record.value()) for record in read_topic(client, topic)]
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.split("\n") if line]
+
+
+def peerloom_command(*arguments):
+    return [sys.executable, "-m", "peerloom.cli", *map(str, arguments)]
+
+
+def run_cli(*arguments, stdin=b"", expect=0):
+    """Run the real command line in a process of its own."""
+    done = subprocess.run(
+        peerloom_command(*arguments), input=stdin, capture_output=True, timeout=600
+    )
+    ran = Ran(done.returncode, done.stdout.decode(), done.stderr.decode())
+    assert ran.code == expect, ran
+    assert "Traceback" not in ran.err
+    return ran
