@@ -47,6 +47,8 @@ class Author:
         for message in messages:
             VERIFIED.add(message)
         self._feeds.append(self._feeds.own, messages)
+        if state.position is None:
+            state.start = Position(origin.partition, origin.offset - 1, origin.timestamp)
         latest = max(origin.timestamp, state.position.timestamp if state.position else 0)
         state.position = Position(origin.partition, origin.offset, latest)
         self._context.count("messages_signed", len(messages))
@@ -64,10 +66,12 @@ class Author:
         state, head = self._state, summary.get("head", {})
         if requested := summary.get("hold"):
             state.requested = Head(requested["sequence"], requested["id"])
+        if start := summary.get("start"):
+            state.start = Position(**start)
         goal = Head(head.get("sequence", 0), head.get("id"))
         if not self._has_reached(goal) and (state.draft is None or state.draft.goal != goal):
             # While a recovery is under way, `position` is ahead of the stored feed.
-            base_position = state.position if state.published is None else None
+            base_position = (None if state.published else state.position) or state.start
             self._discard_draft()
             state.published = goal
             state.draft = Draft(state.head.sequence, base_position, state.head, goal)
@@ -96,7 +100,8 @@ class Author:
         if state.position is not None:
             head |= structs.asdict(state.position)
         hold = state.requested._asdict() if state.requested else None
-        return {"head": head, "recovering": self.goal is not None, "hold": hold}
+        start = structs.asdict(state.start) if state.start else None
+        return {"head": head, "start": start, "recovering": self.goal is not None, "hold": hold}
 
     def _sign(self, command: Send, head: Head, origin: Origin) -> list[Message]:
         single = command.text is not None or len(command.content) > 0

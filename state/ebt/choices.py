@@ -117,7 +117,8 @@ class Choices:
             feed.remembered.pop(remote, None)
             session = self._state.sessions.get(remote)
             if session is not None and session.open:
-                feed.views.setdefault(remote, View()).resumed = True
+                view = feed.views.setdefault(remote, View())
+                view.resumed, view.distrusted = True, False
 
     def _matching(self, remotes: Iterable[str], target: str) -> list[str]:
         return [each for each in remotes if identity_of(each, self._context.keys) == target]

@@ -143,6 +143,7 @@ class EbtCore(Core):
                 "total": tally.target,
             },
             "behind": self._behind(),
+            "distrusted": tally.distrusted,
             "eager": [remote for remote, each in sessions if each.supplies][:LISTED_REMOTES],
             "lazy": [remote for remote, each in sessions if not each.supplies][:LISTED_REMOTES],
         }

@@ -10,6 +10,7 @@ def retally(state: PeerState, feed: Feed, sources: dict[str, View]) -> None:
     total.target += new.target - old.target
     total.behind += new.behind - old.behind
     total.unanswered += new.unanswered - old.unanswered
+    total.distrusted += new.distrusted - old.distrusted
     feed.tally = new
 
 
@@ -22,6 +23,7 @@ def _tally(feed: Feed, sources: dict[str, View]) -> Tally:
         # As in the reference: a step for each side's first note, then one for each message.
         tally.target += 2
         tally.current += (view.sent is not None) + (view.noted is not None)
+        tally.distrusted += view.distrusted
         theirs = view.held or 0
         if view.sent is None:
             tally.unanswered += view.noted != NOT_REPLICATING

@@ -35,6 +35,7 @@ class Tally(Struct, array_like=True):
     target: int = 0
     behind: int = 0
     unanswered: int = 0
+    distrusted: int = 0
 
 
 class Feed(Struct, array_like=True):
@@ -102,6 +103,8 @@ class Draft(Struct, array_like=True):
 
 class Authorship(Struct, omit_defaults=True):
     head: Head = Head()
+    # Just before the first command that was signed, and at the last one.
+    start: Position | None = None
     position: Position | None = None
     # The head that was published before state was lost, until the feed reaches it again.
     published: Head | None = None

@@ -65,7 +65,7 @@ class Sessions:
             for remote, session in self._sessions.items():
                 note = self._strangers.find(remote, session, feed_id)
                 if note is not None:
-                    view = feed.views[remote] = View(noted=NOT_REPLICATING)
+                    view = feed.views[remote] = View(noted=NOT_REPLICATING, resumed=True)
                     _hear(view, note)
         return self._feeds.touch(feed)
 
@@ -110,6 +110,7 @@ class Sessions:
         touched = self._feeds.touched
         for feed in touched.values():
             self.settle(feed)
+        self.suppliers.report(touched)
         for remote, session in self._sessions.items():
             if remote in self._opening:
                 self._send_notes(remote)

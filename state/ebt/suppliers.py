@@ -1,5 +1,8 @@
 """Chooses the one remote that sends each feed, and replaces it when it stalls."""
 
+from collections.abc import Mapping
+
+from ...schemas.ebt.notes import NOT_REPLICATING, sequence_of
 from ..context import Context
 from .saved import Feed, PeerState, Session, View
 
@@ -26,7 +29,9 @@ class Suppliers:
         return {
             remote: view
             for remote, view in feed.views.items()
-            if view.held != -1 and not view.distrusted and is_shared(feed, sessions[remote])
+            if view.held != NOT_REPLICATING
+            and not view.distrusted
+            and is_shared(feed, sessions[remote])
         }
 
     def choose(self, feed: Feed, newcomers: list[str]) -> None:
@@ -48,9 +53,10 @@ class Suppliers:
         elif current is None and feed.id != self._state.feed:
             # Asking before we know of anything new saves a round trip when it comes.
             willing = [remote for remote in newcomers if remote in sources]
+            if feed.id in self._lost:
+                willing += [r for r, view in sources.items() if view.held == feed.sequence]
             self.assign(feed, min(willing, key=lambda r: not self._wrote(feed, r), default=None))
         self._watch(feed, ahead)
-        self._report(feed)
 
     def assign(self, feed: Feed, remote: str | None) -> None:
         if remote == feed.supplier:
@@ -72,12 +78,27 @@ class Suppliers:
         """The supplier stays, unwatched, until another remote has what is missing."""
         assert feed.supplier is not None
         view = feed.views[feed.supplier]
+        if (view.held or 0) <= feed.sequence:
+            return
         pause = self._context.patience(STALL_MS) << min(view.stalls, MAX_SHUN_DOUBLINGS)
         view.stalls += 1
         view.shunned_until = self._context.now + pause
         feed.stalled, feed.serving = True, False
         del self._state.sessions[feed.supplier].awaited[feed.number]
         self._context.count("stalls")
+
+    def report(self, feeds: Mapping[str, Feed]) -> None:
+        """One event for all the feeds that made the same move, since there can be thousands."""
+        moves: dict[tuple[str, str | None, str], list[str]] = {}
+        for feed_id, (remote, reason) in self._lost.items():
+            moves.setdefault((remote, feeds[feed_id].supplier, reason), []).append(feed_id)
+        for (old, new, reason), moved in moves.items():
+            details = {"from": old, "to": new, "reason": reason}
+            self._context.event(
+                "supplier_changed", details | {"feed": moved[0], "feeds": len(moved)}
+            )
+        self._context.count("supplier_changes", len(self._lost))
+        self._lost.clear()
 
     def stalled_feeds(self) -> list[int]:
         now, timeout = self._context.now, self._context.patience(STALL_MS)
@@ -126,18 +147,11 @@ class Suppliers:
         if rivals:
             state.retries[feed.number] = min(view.shunned_until for view in rivals.values())
 
-    def _report(self, feed: Feed) -> None:
-        if lost := self._lost.pop(feed.id, None):
-            remote, reason = lost
-            details = {"feed": feed.id, "from": remote, "to": feed.supplier, "reason": reason}
-            self._context.event("supplier_changed", details)
-            self._context.count("supplier_changes")
-
 
 def _is_overtaken(feed: Feed, supplier: View) -> bool:
     """It must be told of our news, and a note that also asked it to send would rewind it."""
     behind = supplier.sent is not None and (supplier.held or 0) < feed.sequence
-    return behind and not supplier.wants and (supplier.noted or 0) >> 1 < feed.sequence
+    return behind and not supplier.wants and sequence_of(supplier.noted or 0) < feed.sequence
 
 
 def _due(session: Session, since: int, timeout: int) -> int:
