@@ -21,7 +21,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 def parse(document: bytes) -> Any:
     try:
-        return orjson.loads(document)
+        return _within_depth(orjson.loads(document), document)
     except orjson.JSONDecodeError:
         # JavaScript also reads lone surrogates, and numbers past the range of a double.
         return parse_with(document, parse_int=float)
@@ -30,16 +30,17 @@ def parse(document: bytes) -> Any:
 def parse_with(document: bytes, **hooks: Any) -> Any:
     """Parse with the standard library, which is slower but takes hooks."""
     try:
-        return json.loads(document.decode(), parse_constant=_refuse_constant, **hooks)
+        value = json.loads(document.decode(), parse_constant=_refuse_constant, **hooks)
     except RecursionError:
         raise _too_deep() from None
     except ValueError as error:
         raise Refused("bad_json", f"this is not valid JSON: {error}") from None
+    return _within_depth(value, document)
 
 
 def stringify(value: Any) -> tuple[bytes, bytes]:
     """The UTF-8 of `JSON.stringify(value)` and of `JSON.stringify(value, null, 2)`."""
-    if _is_plain(value, 0):
+    if _is_plain(value):
         try:
             return orjson.dumps(value), orjson.dumps(value, option=orjson.OPT_INDENT_2)
         except orjson.JSONEncodeError:
@@ -70,7 +71,24 @@ def number_text(number: float) -> str:
     return f"{mantissa}e{int(exponent):+d}"
 
 
-def _is_plain(value: Any, depth: int) -> bool:
+def _within_depth(value: Any, document: bytes) -> Any:
+    """Checked at the door, so that nothing that recurses later depends on the stack's size."""
+    if document.count(b"[") + document.count(b"{") <= MAX_DEPTH:
+        return value
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        level = [
+            item
+            for each in level
+            if isinstance(each, dict | list)
+            for item in (each.values() if isinstance(each, dict) else each)
+        ]
+    if level:
+        raise _too_deep()
+    return value
+
+
+def _is_plain(value: Any) -> bool:
     """Whether orjson and JavaScript write `value` alike.
 
     They escape and indent in the same way. They differ on keys that look like array indexes,
@@ -79,11 +97,11 @@ def _is_plain(value: Any, depth: int) -> bool:
     kind = type(value)
     if kind is dict:
         for key, item in value.items():
-            if "0" <= key < ":" or (type(item) is not str and not _is_plain_at(item, depth)):
+            if "0" <= key < ":" or (type(item) is not str and not _is_plain(item)):
                 return False
         return True
     if kind is list:
-        return all(type(item) is str or _is_plain_at(item, depth) for item in value)
+        return all(type(item) is str or _is_plain(item) for item in value)
     if kind is int:
         return -_SAFE_INTEGER <= value <= _SAFE_INTEGER
     if kind is float:
@@ -91,13 +109,7 @@ def _is_plain(value: Any, depth: int) -> bool:
     return True
 
 
-def _is_plain_at(item: Any, parent_depth: int) -> bool:
-    return parent_depth < MAX_DEPTH and _is_plain(item, parent_depth + 1)
-
-
 def _write(value: Any, depth: int, *, pretty: bool) -> str:
-    if depth > MAX_DEPTH:
-        raise _too_deep()
     if isinstance(value, str):
         return _quote(value)
     if value is None or isinstance(value, bool):

@@ -3,11 +3,9 @@
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-import orjson
-
 from ..commands import Item
 from ..errors import Refused, quoted
-from .canonical import number_text, parse_with, stringify
+from .canonical import number_text, parse, parse_with, stringify
 from .message import check_content, check_fits
 
 
@@ -24,12 +22,9 @@ def content_of(item: Item) -> Any:
         raise Refused("bad_command", "a message has either 'text' or 'content'")
     if item.text is not None:
         return {"type": "post", "text": item.text}
-    try:
-        content = orjson.loads(written)
-        if stringify(content)[0] == written:
-            return content
-    except orjson.JSONDecodeError:
-        pass
+    content = parse(written)
+    if stringify(content)[0] == written:
+        return content
     return parse_with(
         written, parse_int=_exact_number, parse_float=_exact_number, object_pairs_hook=_exact_object
     )

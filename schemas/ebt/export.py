@@ -1,10 +1,8 @@
 """Exports: messages that are bare or wrapped as {key, value}, in any order."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import orjson
 from msgspec.structs import replace
 
 from ..errors import Refused, quoted
@@ -13,8 +11,6 @@ from .canonical import parse
 from .frames import VERIFIED
 from .ids import is_feed_id
 from .message import Head, Message, check_link, forked, is_sequence, verify
-
-_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
 def read_item(item: bytes, hmac_key: bytes | None = None) -> Message:
@@ -41,14 +37,6 @@ def read_position(item: bytes) -> tuple[str, int]:
         "bad_fields",
         "this is no Scuttlebutt message: it lacks a feed id as 'author' or a 'sequence'",
     )
-
-
-def fit_for_command(item: bytes) -> bytes:
-    """The item as `import` can take it.
-
-    Real feeds hold lone surrogates, which a command may not. Such an item goes as a string of JSON.
-    """
-    return orjson.dumps(item.decode()) if _SURROGATE_ESCAPE.search(item) else item
 
 
 def verify_export(
@@ -98,8 +86,6 @@ def _invalid(line: int, error: Refused) -> Verdict:
 
 def _unwrap(item: bytes) -> tuple[Any, Any]:
     value = parse(item)
-    if isinstance(value, str):
-        value = parse(value.encode(errors="backslashreplace"))
     if isinstance(value, dict) and "value" in value and "signature" not in value:
         return value["value"], value.get("key")
     return value, None

@@ -11,7 +11,7 @@ from .notes import Notes, check_notes
 
 CACHE_BYTES = 96 * MIB
 # What Python spends on a cached message besides its two byte strings.
-_OVERHEAD_BYTES = 500
+_OVERHEAD_BYTES = 600
 
 
 class BadMessage(Struct, frozen=True):

@@ -71,7 +71,8 @@ def verify(value: Any, hmac_key: bytes | None = None) -> Message:
     """Check a parsed message and its signature."""
     public_key = _check_fields(value)
     compact, indented = stringify(value)
-    message = _assemble(value, compact, indented)
+    # orjson leaves 4 KB allocated behind its output, and this message may be cached.
+    message = _assemble(value, bytes(memoryview(compact)), indented)
     signed = _signing_bytes(indented[:-_INDENTED_END_LENGTH] + b"\n}", hmac_key)
     WORK.verifications += 1
     try:

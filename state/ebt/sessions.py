@@ -164,12 +164,11 @@ class Sessions:
     def _send_notes(self, remote: str) -> None:
         notes = self._pending.pop(remote, None)
         if notes is not None:
-            for frame in note_frames(notes):
-                self._context.send(remote, topics.NOTE, frame)
+            self._context.send_all(remote, topics.NOTE, list(note_frames(notes)))
             self._context.count("note_entries", len(notes))
 
     def _send_messages(self, remote: str, session: Session) -> None:
-        room, send = self._context.room(remote), self._context.send
+        room = self._context.room(remote)
         for number in list(session.sending):
             if room <= 0:
                 return
@@ -178,17 +177,17 @@ class Sessions:
             view = feed.views[remote]
             if not view.wants or view.sent is None or not is_shared(feed, session):
                 continue
-            sent = view.sent
-            for compact in self._feeds.log(feed).read(sent):
-                send(remote, topics.ENTRY, compact)
-                sent += 1
+            frames: list[bytes] = []
+            for compact in self._feeds.log(feed).read(view.sent):
+                frames.append(compact)
                 room -= len(compact) + FRAME_OVERHEAD
                 if room <= 0:
                     break
-            self._context.count("messages_sent", sent - view.sent)
-            view.sent = sent
+            self._context.send_all(remote, topics.ENTRY, frames)
+            self._context.count("messages_sent", len(frames))
+            view.sent += len(frames)
             self._feeds.touch(feed)
-            if sent < feed.sequence:
+            if view.sent < feed.sequence:
                 session.sending[number] = None
 
 

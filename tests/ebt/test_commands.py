@@ -58,7 +58,7 @@ def test_one_inexact_item_refuses_the_whole_send_and_is_named(world):
         ("block", {"target": "alice"}, "own_feed"),
         ("log", {"after": "7"}, "bad_cursor"),
         ("import", {"messages": [7]}, "bad_fields"),
-        ("import", {"messages": ["text"]}, "bad_json"),
+        ("import", {"messages": ["text"]}, "bad_fields"),
         ("feed.recover", {"sequence": 1, "message_id": "x"}, "bad_id"),
     ],
 )

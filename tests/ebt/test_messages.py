@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from base64 import b64decode
 
 import pytest
@@ -9,8 +10,8 @@ from peerloom.schemas.commands import Item
 from peerloom.schemas.ebt import notes
 from peerloom.schemas.ebt.canonical import low_bytes, parse, stringify
 from peerloom.schemas.ebt.content import check_item, content_of
-from peerloom.schemas.ebt.export import fit_for_command, read_position, verify_export
-from peerloom.schemas.ebt.frames import VerifiedMessages
+from peerloom.schemas.ebt.export import read_position, verify_export
+from peerloom.schemas.ebt.frames import VerifiedMessages, read_frame
 from peerloom.schemas.ebt.ids import read_hmac_key
 from peerloom.schemas.ebt.message import MAX_SEQUENCE, Head, check_link, reread, sign, verify
 from peerloom.schemas.errors import Refused
@@ -90,7 +91,7 @@ def test_note_vectors_decode_and_encode():
 def test_main_network_vectors_cross_a_link_unchanged():
     cases = [case for case in vectors("feeds.jsonl") if case["hmac_key"] is None]
     world = World("alice", "bob")
-    items = [fit_for_command(case["wire"].encode()) for case in reversed(cases)]
+    items = [case["wire"].encode() for case in reversed(cases)]
     assert world.do("import", messages=[Raw(item) for item in items])["imported"] == len(cases)
     world.do("follow", "bob", authors=[read_position(item)[0] for item in items])
     world.do("connect", to="bob")
@@ -132,6 +133,22 @@ def test_every_verdict_of_the_validation_dataset_is_matched():
 def test_content_is_refused_rather_than_altered(value, named):
     with pytest.raises(Refused, match=named):
         check_item(Item(content=Raw(b'{"type":"post","n":%b}' % value.encode())))
+
+
+@pytest.mark.parametrize("depth", [70, 1_000, 100_000])
+def test_deep_nesting_in_any_field_of_a_frame_is_refused(depth):
+    nest = b"[" * depth + b"]" * depth
+    for frame in (
+        MESSAGES[0].compact.replace(b'"sha256"', nest),
+        b'{"%b":%b}' % (FEED.encode(), nest),
+    ):
+        assert read_frame(frame).error.code == "too_deep"
+
+
+def test_the_deepest_content_that_fits_a_message_is_valid():
+    content = parse(b'{"type":"nest","n":%b}' % (b"[" * 58 + b"]" * 58))
+    message = sign(SigningKey(bytes(32)), Head(), 0, content)
+    assert read_frame(message.compact) == message
 
 
 def test_another_spelling_of_the_same_number_is_carried():
@@ -177,10 +194,14 @@ def test_an_export_with_a_gap_fork_or_forgery_is_flagged():
     assert reasons(b"{", b"[]", b"NaN", b"\xff") == ["bad_json", "bad_fields", *["bad_json"] * 2]
 
 
-def test_the_cache_of_verified_messages_is_bounded():
-    _, messages = make_feed("many", 100)
-    cache = VerifiedMessages(limit_bytes=20_000)
+def test_the_cache_of_verified_messages_keeps_within_its_memory():
+    _, messages = make_feed("many", 500)
+    cache = VerifiedMessages(limit_bytes=200_000)
+    tracemalloc.start()
     for message in messages:
-        cache.add(message)
-    kept = [message for message in messages if cache.get(message.compact)]
-    assert kept == messages[-len(kept) :] and 5 < len(kept) < 25
+        cache.add(verify(parse(message.compact)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 220_000
+    assert cache.get(messages[-50].compact) == messages[-50]
+    assert cache.get(messages[0].compact) is None

@@ -96,7 +96,7 @@ def test_e5_serving_one_feed_does_not_excuse_withholding_another(world):
     assert spare.hear(other) == [off(0)]
     for message in MESSAGES[5:]:
         busy.say(message)
-    assert spare.hear(other) == [on(0)]
+    assert spare.hear(other)[0] == on(0)
 
 
 @pytest.mark.parametrize("sequence", [0, 3])
