@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from peerloom.schemas import topics
 from peerloom.schemas.ebt.frames import VERIFIED
 from peerloom.schemas.ebt.message import WORK
 from peerloom.simulation import ebt
@@ -72,6 +73,32 @@ def test_peers_converge_whatever_users_did_while_the_network_failed(seed):
             assert (world.status(name)["behind"], world.status(name)["distrusted"]) == (0, 0)
             world.submit("send", peer=name, text="last")
     assert world.dead() == []
+
+
+@seeds(8, 200)
+def test_no_feed_forks_when_peers_lose_their_state_in_a_storm(seed):
+    dice = random.Random(seed)
+    names = ["alice", "bob", "carol"]
+    world = World(*names, "archive", seed=seed, faults=Faults(0.2, 0.1, 0.2, 0.03))
+    for peer in (*names, "archive"):
+        world.submit("follow", peer=peer, authors=names)
+    for peer, other in itertools.pairwise([*names, "archive"]):
+        world.do("connect", peer, to=other)
+    for _ in range(60):
+        world.submit("send", peer=dice.choice(names), text=str(dice.random()))
+        world.run_for(dice.choice([250, 1_000, 30_000]))
+        if dice.random() < 0.08:
+            world.lose_state(f"peer/{dice.choice(names)}")
+    world.heal()
+    assert world.settle()
+    published = world.records(topics.DELIVERED)
+    assert list(ebt.check_no_fork({"all": published})) == [] and world.details("fork") == []
+    logs = {name: ebt.read_log(world, name) for name in (*names, "archive")}
+    assert list(ebt.check_convergence(logs)) == []
+    for name in names:
+        # A message that died with its only copy must keep its author from signing.
+        signed = {each["id"] for each in published if each["author"] == world.feed(name)}
+        assert world.status(name)["recovering"] == (not signed <= set(world.ids(name)))
 
 
 def test_a_seed_reproduces_its_run_whatever_the_process_has_cached():
