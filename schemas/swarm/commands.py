@@ -1,0 +1,88 @@
+"""Commands for Swarm nodes. References, batch ids and owners are hex; chunk data is base64."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from ..commands import CommandId, PeerCommand
+from .chunks import MAX_DATA_BYTES, SPAN_BYTES
+from .stamps import MAX_DEPTH, MIN_DEPTH
+
+# As base64, this many full chunks fit in one Kafka record.
+CHUNKS_PER_COMMAND = 128
+
+Hash = Annotated[str, Meta(pattern="^[0-9a-fA-F]{64}$", max_length=64)]
+Owner = Annotated[str, Meta(pattern="^[0-9a-fA-F]{40}$", max_length=40)]
+Stamp = Annotated[str, Meta(pattern="^[0-9a-fA-F]{226}$", max_length=226)]
+Milliseconds = Annotated[int, Meta(ge=100, le=3_600_000)]
+
+
+class SwarmCommand(PeerCommand, kw_only=True):
+    owner = "swarm"
+
+
+class StartNode(SwarmCommand, tag="swarm.start", kw_only=True):
+    """Make a peer a Swarm node. Starting it again changes only the settings that are given."""
+
+    bootnodes: Annotated[list[str], Meta(max_length=16)] | None = None
+    bin_size: Annotated[int, Meta(ge=3, le=16)] | None = None
+    reserve_chunks: Annotated[int, Meta(ge=1, le=1 << 32)] | None = None
+    cache_chunks: Annotated[int, Meta(ge=0, le=1 << 32)] | None = None
+    payment_threshold: Annotated[int, Meta(ge=13_500_000, le=1 << 50)] | None = None
+    timeout_ms: Milliseconds | None = None
+    hedge_ms: Milliseconds | None = None
+
+
+class NodeStatus(SwarmCommand, tag="swarm.status", kw_only=True):
+    """Read a node's place in the network, its stores and its settings."""
+
+    read_only = True
+
+
+class BuyBatch(SwarmCommand, tag="stamp.buy", kw_only=True):
+    """Create a batch of 2^depth stamps, which the node signs unless `signer` names another key."""
+
+    depth: Annotated[int, Meta(ge=MIN_DEPTH, le=MAX_DEPTH)] = 24
+    immutable: bool = True
+    amount: Annotated[str, Meta(pattern="^[0-9]+$", max_length=78)] = "0"
+    label: Annotated[str, Meta(max_length=256)] = ""
+    signer: Owner | None = None
+
+
+class ListBatches(SwarmCommand, tag="stamp.list", kw_only=True):
+    """Read the batches that were bought at a node."""
+
+    read_only = True
+
+
+class Upload(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """One chunk. A single-owner chunk needs its `reference`; `stamp` is one signed elsewhere."""
+
+    data: Annotated[bytes, Meta(min_length=SPAN_BYTES, max_length=MAX_DATA_BYTES)]
+    reference: Hash | None = None
+    stamp: Stamp | None = None
+
+
+class PutChunks(SwarmCommand, tag="chunk.put", kw_only=True):
+    """Stamp chunks and push them. The answer waits for their receipts unless `deferred`."""
+
+    chunks: Annotated[list[Upload], Meta(min_length=1, max_length=CHUNKS_PER_COMMAND)]
+    batch: Hash | None = None
+    deferred: bool = False
+
+
+class GetChunks(SwarmCommand, tag="chunk.get", kw_only=True):
+    """Retrieve chunks. Each comes back with its data or with its own error."""
+
+    read_only = True
+
+    references: Annotated[list[Hash], Meta(min_length=1, max_length=CHUNKS_PER_COMMAND)]
+
+
+class CancelGet(SwarmCommand, tag="chunk.cancel", kw_only=True):
+    """Give up the `chunk.get` whose id is `request`."""
+
+    request: CommandId
+
+
+COMMANDS = (StartNode, NodeStatus, BuyBatch, ListBatches, PutChunks, GetChunks, CancelGet)

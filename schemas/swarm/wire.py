@@ -1,0 +1,198 @@
+"""Bee's protobuf messages, our few additions, and the frame that carries one over a link."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from struct import Struct
+from typing import Any, NamedTuple
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
+
+from ..errors import Refused
+from ..limits import KIB
+
+# The classes are made at import, so a type checker cannot know their fields.
+Message = Any
+
+MAX_MESSAGE_BYTES = 128 * KIB
+RECORDS_PER_MESSAGE = 30
+OFFER_ENTRIES = 250
+
+_POOL = descriptor_pool.DescriptorPool()
+_Field = descriptor_pb2.FieldDescriptorProto
+_HEADER = Struct(">BBI")
+_RESET = 1
+
+MESSAGES: dict[str, Message] = {}
+
+
+def _message(name: str, **fields: tuple[int, str]) -> Message:
+    """Define a proto3 message. A field is (number, type), and "[type]" repeats."""
+    package, _, short_name = name.partition(".")
+    file = descriptor_pb2.FileDescriptorProto(name=name, package=package, syntax="proto3")
+    described = file.message_type.add(name=short_name)
+    for field_name, (number, spelling) in fields.items():
+        kind = spelling.strip("[]")
+        label = _Field.LABEL_OPTIONAL if kind == spelling else _Field.LABEL_REPEATED
+        field = described.field.add(name=field_name, number=number, label=label)
+        if kind in MESSAGES:
+            file.dependency.append(kind)
+            field.type, field.type_name = _Field.TYPE_MESSAGE, f".{kind}"
+        else:
+            field.type = getattr(_Field, f"TYPE_{kind.upper()}")
+    _POOL.Add(file)
+    MESSAGES[name] = message_factory.GetMessageClass(_POOL.FindMessageTypeByName(name))
+    return MESSAGES[name]
+
+
+BzzAddress = _message(
+    "hive.BzzAddress",
+    Underlay=(1, "bytes"),
+    Signature=(2, "bytes"),
+    Overlay=(3, "bytes"),
+    Nonce=(4, "bytes"),
+    Timestamp=(5, "int64"),
+    ChequebookAddress=(6, "bytes"),
+)
+Peers = _message("hive.Peers", peers=(1, "[hive.BzzAddress]"))
+# The same bytes as Peers, with each record left encoded: most are known already, or passed on.
+EncodedPeers = _message("hive.EncodedPeers", peers=(1, "[bytes]"))
+Request = _message("retrieval.Request", Addr=(1, "bytes"))
+Delivery = _message("retrieval.Delivery", Data=(1, "bytes"), Stamp=(2, "bytes"), Err=(3, "string"))
+Push = _message(
+    "pushsync.Delivery",
+    Address=(1, "bytes"),
+    Data=(2, "bytes"),
+    Stamp=(3, "bytes"),
+    MultiplexList=(100, "[bytes]"),
+)
+Receipt = _message(
+    "pushsync.Receipt",
+    Address=(1, "bytes"),
+    Signature=(2, "bytes"),
+    Nonce=(3, "bytes"),
+    Err=(4, "string"),
+    StorageRadius=(5, "uint32"),
+)
+Syn = _message("pullsync.Syn")
+Ack = _message("pullsync.Ack", Cursors=(1, "[uint64]"), Epoch=(2, "uint64"))
+Get = _message("pullsync.Get", Bin=(1, "int32"), Start=(2, "uint64"))
+Offered = _message(
+    "pullsync.Chunk", Address=(1, "bytes"), BatchID=(2, "bytes"), StampHash=(3, "bytes")
+)
+Offer = _message("pullsync.Offer", Topmost=(1, "uint64"), Chunks=(2, "[pullsync.Chunk]"))
+EncodedOffer = _message("pullsync.EncodedOffer", Topmost=(1, "uint64"), Chunks=(2, "[bytes]"))
+Want = _message("pullsync.Want", BitVector=(1, "bytes"))
+Pulled = _message("pullsync.Delivery", Address=(1, "bytes"), Data=(2, "bytes"), Stamp=(3, "bytes"))
+Payment = _message("pseudosettle.Payment", Amount=(1, "bytes"))
+PaymentAck = _message("pseudosettle.PaymentAck", Amount=(1, "bytes"), Timestamp=(2, "int64"))
+Threshold = _message("pricing.AnnouncePaymentThreshold", PaymentThreshold=(1, "bytes"))
+
+# What libp2p's handshake and the blockchain do for Bee.
+Hello = _message("peerloom.Hello", Record=(1, "bytes"), Insist=(2, "bool"), Full=(3, "bool"))
+Status = _message("peerloom.Status", Depth=(1, "uint32"), Radius=(2, "uint32"))
+Certificate = _message(
+    "peerloom.Certificate",
+    BatchID=(1, "bytes"),
+    Owner=(2, "bytes"),
+    Depth=(3, "uint32"),
+    Immutable=(4, "bool"),
+    Site=(5, "string"),
+    Nonce=(6, "bytes"),
+    Signature=(7, "bytes"),
+)
+
+
+class Kind(IntEnum):
+    """A frame's first byte."""
+
+    HELLO = 1
+    STATUS = 2
+    PEERS = 3
+    CERTIFICATE = 4
+    REQUEST = 16
+    DELIVERY = 17
+    PUSH = 32
+    RECEIPT = 33
+    SYN = 48
+    ACK = 49
+    GET = 50
+    OFFER = 51
+    WANT = 52
+    PULLED = 53
+    THRESHOLD = 64
+    PAYMENT = 65
+    PAYMENT_ACK = 66
+
+
+_TYPES: dict[int, Message] = {
+    Kind.HELLO: Hello,
+    Kind.STATUS: Status,
+    Kind.PEERS: EncodedPeers,
+    Kind.CERTIFICATE: Certificate,
+    Kind.REQUEST: Request,
+    Kind.DELIVERY: Delivery,
+    Kind.PUSH: Push,
+    Kind.RECEIPT: Receipt,
+    Kind.SYN: Syn,
+    Kind.ACK: Ack,
+    Kind.GET: Get,
+    Kind.OFFER: Offer,
+    Kind.WANT: Want,
+    Kind.PULLED: Pulled,
+    Kind.THRESHOLD: Threshold,
+    Kind.PAYMENT: Payment,
+    Kind.PAYMENT_ACK: PaymentAck,
+}
+
+
+class Frame(NamedTuple):
+    kind: int
+    # Chosen by the end that asks; its replies carry the same number.
+    stream: int
+    # None for a reset, which ends the stream: a cancel from the asker, a refusal from the other.
+    message: Message
+
+
+def pack(kind: Kind, stream: int, message: Message | None) -> bytes:
+    if message is None:
+        return _HEADER.pack(kind, _RESET, stream)
+    return _HEADER.pack(kind, 0, stream) + message.SerializeToString()
+
+
+def unpack(frame: bytes) -> Frame | None:
+    """None for a kind that this release does not know."""
+    if not _HEADER.size <= len(frame) <= _HEADER.size + MAX_MESSAGE_BYTES:
+        raise Refused("bad_frame", f"a Swarm frame cannot have {len(frame):,} bytes")
+    kind, flags, stream = _HEADER.unpack_from(frame)
+    if kind not in _TYPES:
+        return None
+    message = None if flags & _RESET else parse(_TYPES[kind], frame[_HEADER.size :])
+    return Frame(kind, stream, message)
+
+
+def parse(message_type: Message, encoded: bytes) -> Message:
+    try:
+        return message_type.FromString(encoded)
+    except DecodeError:
+        name = message_type.DESCRIPTOR.full_name
+        raise Refused("bad_frame", f"the bytes are no protobuf {name}") from None
+
+
+def pack_bits(length: int, chosen: Iterable[int]) -> bytes:
+    return sum(1 << index for index in chosen).to_bytes(length // 8 + 1, "little")
+
+
+def unpack_bits(length: int, vector: bytes) -> list[int]:
+    if len(vector) * 8 < length:
+        raise Refused("bad_frame", f"{len(vector)} bytes cannot answer an offer of {length}")
+    return [index for index in range(length) if vector[index // 8] >> index % 8 & 1]
+
+
+def pack_amount(amount: int) -> bytes:
+    return amount.to_bytes((amount.bit_length() + 7) // 8, "big")
+
+
+def unpack_amount(encoded: bytes) -> int:
+    """Capped, so that whatever a peer claims fits in stored state."""
+    return min(int.from_bytes(encoded, "big"), 1 << 56)

@@ -1,0 +1,72 @@
+"""A node's chunks, each stored once however many reasons there are to keep it."""
+
+from msgspec import Struct, msgpack
+
+from .node import Node
+from .queues import PageQueue
+
+
+class Record(Struct, array_like=True):
+    data: bytes
+    # The stamps under which it is in the reserve, by their hashes.
+    stamps: dict[bytes, bytes] = {}
+    # Pushes that still need it.
+    holds: int = 0
+    cached: bool = False
+
+
+_RECORD = msgpack.Decoder(Record)
+_ADDRESSES = msgpack.Decoder(list[bytes])
+
+
+class Chunks:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._loaded: dict[bytes, Record | None] = {}
+        self._cache = PageQueue(node.store, b"k", node.state.holdings.cache, _ADDRESSES)
+        self._newly_cached: list[bytes] = []
+
+    def get(self, address: bytes) -> Record | None:
+        if address not in self._loaded:
+            stored = self._node.store.get(b"c" + address)
+            self._loaded[address] = None if stored is None else _RECORD.decode(stored)
+        return self._loaded[address]
+
+    def require(self, address: bytes) -> Record:
+        record = self.get(address)
+        if record is None:
+            raise LookupError(f"chunk {address.hex()} is missing from the store")
+        return record
+
+    def save(self, address: bytes, record: Record) -> None:
+        """Write a changed record, or delete it if nothing needs it any more."""
+        if record.stamps or record.holds or record.cached:
+            self._loaded[address] = record
+            self._node.store.put(b"c" + address, msgpack.encode(record))
+        else:
+            self._loaded[address] = None
+            self._node.store.delete(b"c" + address)
+
+    def hold(self, address: bytes, data: bytes) -> None:
+        record = self.get(address) or Record(data)
+        record.holds += 1
+        self.save(address, record)
+
+    def release(self, address: bytes, holds: int = 1) -> None:
+        record = self.require(address)
+        record.holds -= holds
+        self.save(address, record)
+
+    def cache(self, address: bytes, data: bytes) -> None:
+        if self._node.settings.cache_chunks and self.get(address) is None:
+            self.save(address, Record(data, cached=True))
+            self._newly_cached.append(address)
+
+    def flush(self) -> None:
+        self._cache.push(self._newly_cached)
+        self._newly_cached = []
+        while len(self._cache) > self._node.settings.cache_chunks:
+            for address in self._cache.pop_page():
+                record = self.require(address)
+                record.cached = False
+                self.save(address, record)

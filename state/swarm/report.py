@@ -1,0 +1,73 @@
+"""What a node says about itself: in `directory`, to `swarm.status` and to `inspect`."""
+
+from typing import Any
+
+from ...schemas.swarm.overlay import BINS
+from .node import Node
+from .running import RunningNode
+
+
+def summary(node: Node) -> dict[str, Any]:
+    """The figures, and what a recovery needs."""
+    state = node.state
+    return _figures(node) | {
+        "started": state.started,
+        "epoch": state.holdings.epoch,
+        "stamps_issued": state.stamps_issued,
+        "contacts": list(node.peers),
+    }
+
+
+def status(running: RunningNode) -> dict[str, Any]:
+    node = running.node
+    bins = [0] * BINS
+    for peer in node.peers.values():
+        bins[peer.bin] += 1
+    while bins and not bins[-1]:
+        bins.pop()
+    return _figures(node) | {
+        "address": node.context.address,
+        "ethereum": node.identity[0].eth.hex(),
+        "bins": bins,
+        "known": len(running.hive.book.entries),
+        "blocked": running.conduct.blocked(),
+    }
+
+
+def inspection(running: RunningNode) -> dict[str, Any]:
+    state = running.node.state
+    return status(running) | {
+        "cursors": state.holdings.cursors,
+        "claims": len(state.claims),
+        "table": [
+            {
+                "address": peer.address,
+                "overlay": peer.overlay.hex(),
+                "bin": peer.bin,
+                "rating": running.conduct.rating(peer),
+                "debt": peer.debt,
+                "reserved": peer.reserved,
+                "credit": peer.credit,
+                "pulling": peer.pulling,
+            }
+            for peer in state.peers.values()
+        ],
+    }
+
+
+def _figures(node: Node) -> dict[str, Any]:
+    state = node.state
+    return {
+        "overlay": node.overlay.hex(),
+        "ready": state.topology.ready,
+        "depth": state.topology.depth,
+        "radius": node.radius,
+        "peers": len(node.peers),
+        "dialling": len(state.topology.dials),
+        "chunks": state.holdings.size,
+        "cached": state.holdings.cache.items,
+        "queued": state.upload_queue.items + state.retry_queue.items,
+        "retrieving": len(state.retrievals.jobs),
+        "pushing": len(state.pushes.jobs),
+        "settings": state.settings,
+    }

@@ -1,0 +1,97 @@
+"""The stamped chunks that a node answers for, numbered in each bin as they arrived."""
+
+from itertools import islice
+from typing import Literal
+
+from ...schemas.swarm import wire
+from ...schemas.swarm.overlay import MAX_PROXIMITY, proximity
+from ...schemas.swarm.signing import keccak
+from ...schemas.swarm.stamps import batch_id_of, slot_of, time_of
+from ..pages import PagedList
+from .chunks import Chunks, Record
+from .node import Node
+
+EVICTIONS_PER_STEP = 1024
+
+Outcome = Literal["stored", "held", "superseded"]
+
+
+class Reserve:
+    def __init__(self, node: Node, chunks: Chunks) -> None:
+        self._node = node
+        self._chunks = chunks
+        self._holdings = node.state.holdings
+        # A bit for each bin that gained an entry in this step.
+        self.grown_bins = 0
+
+    def has(self, address: bytes, stamp_hash: bytes) -> bool:
+        record = self._chunks.get(address)
+        return record is not None and stamp_hash in record.stamps
+
+    def add(self, address: bytes, data: bytes, stamp: bytes) -> Outcome:
+        """Keep a valid chunk under a valid stamp, unless a later stamp has taken its slot."""
+        node, stamp_hash = self._node, keccak(stamp)
+        if self.has(address, stamp_hash):
+            node.count("duplicates")
+            return "held"
+        slot_key = b"s" + slot_of(stamp)
+        if (taken := node.store.get(slot_key)) is not None:
+            if time_of(stamp) <= int.from_bytes(taken[64:], "big"):
+                return "superseded"
+            self._remove(taken[:32], taken[32:64])
+        node.store.put(slot_key, address + stamp_hash + time_of(stamp).to_bytes(8, "big"))
+        record = self._chunks.get(address) or Record(data)
+        record.stamps[stamp_hash] = stamp
+        self._chunks.save(address, record)
+        bin_ = proximity(node.overlay, address)
+        entry = wire.Offered(Address=address, BatchID=batch_id_of(stamp), StampHash=stamp_hash)
+        self._log(bin_).extend([entry.SerializeToString()])
+        self._holdings.cursors[bin_] += 1
+        self._holdings.size += 1
+        self.grown_bins |= 1 << bin_
+        node.count("stored")
+        return "stored"
+
+    def first_id(self, bin_: int) -> int:
+        return self._holdings.evicted[bin_] + 1
+
+    def entries(self, bin_: int, start: int, limit: int) -> list[bytes]:
+        """Encoded offer entries from ID `start` on. Their chunks may have been replaced since."""
+        return list(islice(self._log(bin_).read(start - self._holdings.bases[bin_] - 1), limit))
+
+    @property
+    def overflowing(self) -> bool:
+        return self._holdings.size > self._node.settings.reserve_chunks
+
+    def evict(self) -> None:
+        """Drop the farthest chunks, and give up a bin when all that is left lies in the radius."""
+        holdings, budget = self._holdings, EVICTIONS_PER_STEP
+        while self.overflowing and budget:
+            logs = enumerate(zip(holdings.evicted, holdings.cursors, strict=True))
+            bin_ = next(each for each, (evicted, last) in logs if evicted < last)
+            if bin_ >= self._node.radius:
+                holdings.floor = min(bin_ + 1, MAX_PROXIMITY)
+            entry = wire.Offered.FromString(self.entries(bin_, self.first_id(bin_), 1)[0])
+            self._node.count("evicted", self._remove(entry.Address, entry.StampHash))
+            holdings.evicted[bin_] += 1
+            if holdings.evicted[bin_] == holdings.cursors[bin_]:
+                self._log(bin_).erase()
+                holdings.bases[bin_] = holdings.cursors[bin_]
+            budget -= 1
+
+    def on_resized(self) -> None:
+        if 2 * self._holdings.size < self._node.settings.reserve_chunks:
+            self._holdings.floor = 0
+
+    def _remove(self, address: bytes, stamp_hash: bytes) -> bool:
+        record = self._chunks.get(address)
+        if record is None or stamp_hash not in record.stamps:
+            return False
+        self._node.store.delete(b"s" + slot_of(record.stamps.pop(stamp_hash)))
+        self._chunks.save(address, record)
+        self._holdings.size -= 1
+        return True
+
+    def _log(self, bin_: int) -> PagedList:
+        length = self._holdings.cursors[bin_] - self._holdings.bases[bin_]
+        return PagedList(self._node.store, b"l%c" % bin_, length)
