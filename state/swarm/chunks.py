@@ -13,6 +13,7 @@ class Record(Struct, array_like=True):
     # Pushes that still need it.
     holds: int = 0
     cached: bool = False
+    in_custody: bool = False
 
 
 _RECORD = msgpack.Decoder(Record)

@@ -32,7 +32,6 @@ class Dialler:
         self._book = book
         self._conduct = conduct
         self._topology = node.state.topology
-        self.changed = False
 
     def seed(self, addresses: Iterable[str]) -> None:
         seeds = self._topology.seeds
@@ -40,18 +39,18 @@ class Dialler:
             self._topology.backoffs.pop(address, None)
             if address != self._node.context.address and address not in seeds:
                 seeds.append(address)
-        self.changed = True
+        self._topology.changed = True
 
     def reached(self, address: str) -> Dial:
         """The node at `address` has said who it is."""
         self._topology.backoffs.pop(address, None)
         self._unseed(address)
-        self.changed = True
+        self._topology.changed = True
         return self._topology.dials.pop(address)
 
     def hang_up(self, address: str) -> Dial | None:
         self._node.context.close(address)
-        self.changed = True
+        self._topology.changed = True
         return self._topology.dials.pop(address, None)
 
     def failed(self, address: str, *, refused: bool) -> None:
@@ -66,7 +65,7 @@ class Dialler:
         if backoff.failures >= limit and not hopeful:
             self._forget(address)
         node.count("dials_failed")
-        self.changed = True
+        self._topology.changed = True
 
     def shun(self, address: str) -> None:
         self.hang_up(address)
@@ -85,14 +84,15 @@ class Dialler:
                     self.failed(address, refused=False)
         for backoff in topology.backoffs.values():
             if backoff.until and node.is_due(backoff.until):
-                backoff.until, self.changed = 0, True
-        self.changed |= node.is_due(topology.lower_at) or node.is_due(topology.ready_at)
+                backoff.until, self._topology.changed = 0, True
+        self._topology.changed |= node.is_due(topology.lower_at) or node.is_due(topology.ready_at)
 
     def deadline(self) -> int | None:
         topology = self._topology
         patience = self._node.context.patience(DIAL_MS)
         return earliest(
             [
+                self._node.now if topology.changed else None,
                 topology.lower_at,
                 topology.ready_at,
                 *(dial.since + patience for dial in topology.dials.values()),
@@ -103,6 +103,7 @@ class Dialler:
     def maintain(self) -> int:
         """Dial what is missing. Returns the depth that the table has once those dials succeed."""
         node, topology = self._node, self._topology
+        topology.changed = False
         entries = self._book.entries.values()
         hoped = [entry.bin for entry in entries if entry.address not in topology.backoffs]
         promised = depth_of(hoped, node.settings.bin_size)

@@ -44,7 +44,7 @@ class Hive:
     def on_peer_lost(self, peer: Peer) -> None:
         """The link layer opens the link again by itself, so that counts as a dial."""
         self._topology.dials[peer.address] = Dial(self._node.now, True, insist=True)
-        self.dialler.changed = True
+        self._topology.changed = True
 
     def on_refused(self, remote: str) -> None:
         dial = self.dialler.hang_up(remote)
@@ -93,7 +93,7 @@ class Hive:
     def flush(self) -> None:
         node, topology = self._node, self._topology
         promised = topology.announced[0]
-        if self.dialler.changed or self.book.changed:
+        if self._topology.changed or self.book.changed:
             promised = self.dialler.maintain()
         newcomers = [peer for peer in self._newcomers if node.peers.get(peer.address) is peer]
         changed = topology.announced != (promised, node.radius)

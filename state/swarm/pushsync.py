@@ -10,6 +10,7 @@ from ...schemas.swarm.wire import Kind
 from .accounting import Accounting
 from .chunks import Chunks
 from .conduct import Conduct
+from .custody import Custody
 from .kademlia import NEIGHBOURS, Table
 from .node import Node
 from .postage import Postage
@@ -44,12 +45,14 @@ class Pushsync(Router):
         table: Callable[[], Table],
         chunks: Chunks,
         reserve: Reserve,
+        custody: Custody,
         postage: Postage,
         listener: Listener,
     ) -> None:
         super().__init__(node, node.state.pushes, conduct, accounting, table)
         self._chunks = chunks
         self._reserve = reserve
+        self._custody = custody
         self._postage = postage
         self._listener = listener
 
@@ -69,6 +72,7 @@ class Pushsync(Router):
                 self._report(job, SUPERSEDED)
                 self._close(key)
             else:
+                self._custody.take(address)
                 self._multiplex(job, self._table().closest(address, NEIGHBOURS), [])
 
     def on_request(self, peer: Peer, stream: int, push: wire.Message | None) -> None:
@@ -102,6 +106,8 @@ class Pushsync(Router):
         outcome = self._reserve.add(address, data, stamp)
         if outcome == "superseded":
             return wire.Receipt(Err=SUPERSEDED)
+        if not listed:
+            self._custody.take(address)
         key = _key(MULTIPLEXER, address, stamp)
         # Passing on only what is new makes duplicates harmless, and ends every chain.
         if outcome == "stored" and key not in self.jobs:

@@ -8,6 +8,7 @@ from ...schemas.swarm.wire import Kind
 from .accounting import Accounting
 from .chunks import Chunks
 from .conduct import Conduct
+from .custody import Custody
 from .downloads import Downloads
 from .hive import Hive
 from .issuer import Issuer
@@ -29,8 +30,6 @@ class RunningNode:
     def __init__(self, node: Node) -> None:
         self.node = node
         self._table: Table | None = None
-        # A link can end after the flush, and what that leaves to do needs a step of its own.
-        self._lost_since_flush = False
         self.conduct = conduct = Conduct(node)
         self.accounting = accounting = Accounting(node, conduct)
         self.hive = Hive(node, conduct, self._on_peer)
@@ -39,10 +38,11 @@ class RunningNode:
         self.postage = postage = Postage(node, conduct)
         self.issuer = Issuer(node, postage)
         self.downloads = Downloads(node)
-        self.uploads = Uploads(node, chunks, postage, self.issuer)
+        self.custody = custody = Custody(node, chunks)
+        self.uploads = Uploads(node, chunks, custody, postage, self.issuer)
         routing = (node, conduct, accounting, self.table)
         self.retrieval = Retrieval(*routing, chunks, self.downloads.on_outcome)
-        self.pushsync = Pushsync(*routing, chunks, reserve, postage, self.uploads.on_outcome)
+        self.pushsync = Pushsync(*routing, chunks, reserve, custody, postage, self.uploads.on_outcome)
         self.offers = Offers(node, conduct, chunks, reserve, postage)
         self.puller = Puller(node, conduct, reserve, postage)
         self._timed = (self.hive.dialler, self.retrieval, self.pushsync, self.uploads, self.puller)
@@ -87,7 +87,8 @@ class RunningNode:
         for part in (self.retrieval, self.pushsync, self.offers, self.puller, self.hive):
             part.on_peer_lost(peer)
         del self.node.peers[remote]
-        self._table, self._lost_since_flush = None, True
+        self._table = None
+        # A link can end after the step's flush.
         self.puller.save()
 
     def on_timer(self) -> None:
@@ -95,7 +96,6 @@ class RunningNode:
             part.on_timer()
 
     def flush(self) -> None:
-        self._lost_since_flush = False
         self.hive.flush()
         self.uploads.start_pushes(self.pushsync)
         for part in (self.retrieval, self.pushsync):
@@ -104,12 +104,13 @@ class RunningNode:
         self.reserve.evict()
         for part in (self.uploads, self.downloads, self.puller, self.offers, self.accounting):
             part.flush()
+        self.custody.flush()
         self.chunks.flush()
 
     def deadline(self) -> int | None:
         node = self.node
         announced = node.state.topology.announced[1] == node.radius
-        unfinished = self.reserve.overflowing or not announced or self._lost_since_flush
+        unfinished = self.reserve.overflowing or not announced
         moments = [part.deadline() for part in (*self._timed, self.accounting)]
         return node.now if unfinished else earliest(moments)
 
@@ -135,4 +136,6 @@ class RunningNode:
         offenders = self.conduct.to_disconnect
         for address in list(offenders):
             self.hive.dialler.shun(address)
+        if offenders:
+            self.hive.book.save()
         offenders.clear()

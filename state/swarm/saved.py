@@ -86,6 +86,8 @@ class Standing(Struct, array_like=True):
 
 
 class Topology(Struct):
+    # Something happened that the dialler has yet to look at.
+    changed: bool = False
     dials: dict[str, Dial] = {}
     backoffs: dict[str, Backoff] = {}
     # Addresses to dial although their overlays are unknown.
@@ -182,6 +184,7 @@ class Holdings(Struct):
     # The least radius at which the reserve fits.
     floor: int = 0
     cache: Pages = field(default_factory=Pages)
+    custody: dict[int, Pages] = {}
 
 
 class NodeState(Struct):

@@ -9,6 +9,7 @@ from ...schemas.swarm.chunks import ADDRESS_BYTES, content_address, is_valid
 from ...schemas.swarm.commands import PutChunks, Upload
 from ..protocol import Origin, Reply
 from .chunks import Chunks
+from .custody import Custody
 from .issuer import Issuer
 from .node import Node, earliest
 from .postage import Postage
@@ -48,9 +49,10 @@ def check_room(tickets: dict[int, Ticket], chunks: int) -> None:
 
 
 class Uploads:
-    def __init__(self, node: Node, chunks: Chunks, postage: Postage, issuer: Issuer) -> None:
+    def __init__(self, node: Node, chunks: Chunks, custody: Custody, postage: Postage, issuer: Issuer) -> None:
         self._node = node
         self._chunks = chunks
+        self._custody = custody
         self._postage = postage
         self._issuer = issuer
         self._tickets = node.state.uploads
@@ -105,9 +107,14 @@ class Uploads:
                 node.context.answer(self._tickets.pop(number).origin, _result(ticket, pushed=True))
 
     def start_pushes(self, pushsync: Pushsync) -> None:
-        if not self._queue or not self._node.state.topology.ready:
+        if not self._has_work():
             return
-        room = IN_FLIGHT - sum(is_origin(key) and not job.settled for key, job in pushsync.jobs.items())
+        while len(self._queue) < IN_FLIGHT and (bin_ := self._custody.stranded_bin()) is not None:
+            stranded = [Queued(*each, _NO_TICKET) for each in self._custody.give_up_page(bin_)]
+            self._node.count("handed_over", len(stranded))
+            self._queue.push(stranded)
+        jobs = pushsync.jobs.items()
+        room = IN_FLIGHT - sum(is_origin(key) and not job.settled for key, job in jobs)
         while self._queue and room > 0:
             for queued in self._queue.pop_page():
                 pushsync.upload(*queued)
@@ -135,9 +142,13 @@ class Uploads:
     def deadline(self) -> int | None:
         state = self._node.state
         # With no push under way, no reply would come to start the next.
-        stuck = self._queue and state.topology.ready and not state.pushes.jobs
+        stuck = self._has_work() and not state.pushes.jobs
         expiries = map(self._expiry, self._tickets.values())
         return earliest([state.retry_at, self._node.now if stuck else None, *expiries])
+
+    def _has_work(self) -> bool:
+        waiting = bool(self._queue) or self._custody.stranded_bin() is not None
+        return waiting and self._node.state.topology.ready
 
     def _expiry(self, ticket: Ticket) -> int:
         timeout_ms = self._node.context.patience(self._node.settings.timeout_ms)
