@@ -60,7 +60,9 @@ def broken_reserves(swarm: Swarm) -> list[str]:
                 faults.append(f"{name} holds invalid data as {address.hex()}")
             if record.holds:
                 faults.append(f"{name} still keeps {address.hex()} for a push that is over")
-            if any(slots.setdefault(slot_of(s), address) != address for s in record.stamps.values()):
+            if any(
+                slots.setdefault(slot_of(s), address) != address for s in record.stamps.values()
+            ):
                 faults.append(f"the slot of {address.hex()} was stamped for two chunks")
         if held != swarm.state(name).holdings.size:
             faults.append(f"{name} holds {held} chunks but counts another number")
@@ -83,7 +85,9 @@ def retrieve_everywhere(
     share = max(1, min(CHUNKS_PER_COMMAND, len(chunks) * readers // len(swarm.names)))
     groups = [chunks[start : start + share] for start in range(0, len(chunks), share)]
     readers = min(readers, len(swarm.names))
-    reads = [(name, each) for each in groups for name in network.random.sample(swarm.names, readers)]
+    reads = [
+        (name, each) for each in groups for name in network.random.sample(swarm.names, readers)
+    ]
     before = network.counter("swarm_retrieval_attempts")
     found = swarm.get_all((name, addresses(group)) for name, group in reads)
     faults = [

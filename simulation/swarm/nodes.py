@@ -38,7 +38,9 @@ class Swarm:
         self.names += names
         for name in names:
             self.network.submit("peer.create", peer=name)
-            self.network.submit("swarm.start", peer=name, bootnodes=self.names[:1], **self._settings)
+            self.network.submit(
+                "swarm.start", peer=name, bootnodes=self.names[:1], **self._settings
+            )
         return names
 
     def grow(self, size: int) -> None:
@@ -93,10 +95,14 @@ class Swarm:
     def _call_all(self, op: str, commands: list[tuple[str, dict[str, Any]]]) -> list[Outcome]:
         network, ids = self.network, []
         results = network.sites[network.home].results
+
+        def answered() -> bool:
+            return all(each in results for each in ids)
+
         for start in range(0, len(commands), _COMMANDS_AT_ONCE):
             group = commands[start : start + _COMMANDS_AT_ONCE]
             ids += [network.submit(op, peer=name, **fields) for name, fields in group]
-            if not network.run_until(lambda: all(each in results for each in ids)):
+            if not network.run_until(answered):
                 raise Violation(f"a {op} was never answered")
         answers = [results[each] for each in ids]
         return [each["result"] if each["ok"] else Refused(**each["error"]) for each in answers]

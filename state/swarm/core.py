@@ -28,7 +28,9 @@ class SwarmCore(Core):
         super().__init__(context, saved)
         state = _STATE.decode(saved) if saved else None
         if state is not None and state.format != FORMAT:
-            raise StoreFailure(f"Swarm state has format {state.format}; this release reads {FORMAT}")
+            raise StoreFailure(
+                f"Swarm state has format {state.format}; this release reads {FORMAT}"
+            )
         self.running = None if state is None else RunningNode(Node(context, state))
 
     def on_command(self, command: Command, origin: Origin) -> Reply | None:

@@ -69,7 +69,9 @@ class Issuer:
             raise Refused("too_many_batches", f"a node keeps at most {MAX_BATCHES} batches")
         context, keys = self._node.context, self._node.context.keys
         moment = (origin.partition, origin.offset, origin.timestamp)
-        nonce = keys.derive("swarm batch", context.address, *moment, self._node.state.holdings.epoch)
+        nonce = keys.derive(
+            "swarm batch", context.address, *moment, self._node.state.holdings.epoch
+        )
         owner = bytes.fromhex(terms.signer) if terms.signer else self._node.identity[0].eth
         batch = Batch(batch_id(keys.site_key, nonce), owner, terms.depth, terms.immutable)
         certificate = wire.Certificate(

@@ -99,7 +99,9 @@ class Offers:
 
     def _deliver(self, peer: Peer, stream: int, bin_: int, wanted: list[int]) -> bool:
         while wanted and self._node.context.room(peer.address):
-            self._node.send(peer.address, Kind.PULLED, stream, self._delivery(peer, bin_, wanted[0]))
+            self._node.send(
+                peer.address, Kind.PULLED, stream, self._delivery(peer, bin_, wanted[0])
+            )
             del wanted[0]
         return not wanted
 

@@ -42,7 +42,9 @@ class RunningNode:
         self.uploads = Uploads(node, chunks, custody, postage, self.issuer)
         routing = (node, conduct, accounting, self.table)
         self.retrieval = Retrieval(*routing, chunks, self.downloads.on_outcome)
-        self.pushsync = Pushsync(*routing, chunks, reserve, custody, postage, self.uploads.on_outcome)
+        self.pushsync = Pushsync(
+            *routing, chunks, reserve, custody, postage, self.uploads.on_outcome
+        )
         self.offers = Offers(node, conduct, chunks, reserve, postage)
         self.puller = Puller(node, conduct, reserve, postage)
         self._timed = (self.hive.dialler, self.retrieval, self.pushsync, self.uploads, self.puller)

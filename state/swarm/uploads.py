@@ -49,7 +49,9 @@ def check_room(tickets: dict[int, Ticket], chunks: int) -> None:
 
 
 class Uploads:
-    def __init__(self, node: Node, chunks: Chunks, custody: Custody, postage: Postage, issuer: Issuer) -> None:
+    def __init__(
+        self, node: Node, chunks: Chunks, custody: Custody, postage: Postage, issuer: Issuer
+    ) -> None:
         self._node = node
         self._chunks = chunks
         self._custody = custody
