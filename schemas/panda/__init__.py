@@ -1,0 +1,1 @@
+"""p2panda, version 1: Bamboo entries, operations and replication messages."""

@@ -1,0 +1,102 @@
+"""Commands for p2panda peers."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Raw
+
+from ..commands import Item, PeerCommand
+
+MAX_ANNOUNCED = 256
+MAX_MESSAGES = 5000
+
+Mode = Literal["auto", "reconcile", "log_height"]
+
+
+class PandaCommand(PeerCommand, kw_only=True):
+    owner = "panda"
+    selector = "schema"
+
+
+class Announce(PandaCommand, tag="announce", kw_only=True):
+    """Replace the list of schemas that a peer sends and receives.
+
+    With `watch`, the peer also links to the site's other peers that announce one of them.
+    Left out, `watch` stays as it was.
+    """
+
+    schemas: Annotated[list[str], Meta(max_length=MAX_ANNOUNCED)]
+    watch: bool | None = None
+
+
+class Send(PandaCommand, tag="send", kw_only=True):
+    """Create a document under `schema` from `text`, `content` or each of `messages`."""
+
+    schema: str
+    text: str | None = None
+    content: Raw = Raw()
+    messages: Annotated[list[Item], Meta(min_length=1, max_length=MAX_MESSAGES)] | None = None
+
+
+class UpdateDocument(PandaCommand, tag="document.update", kw_only=True):
+    """Set fields of a document that the peer holds, whoever created it."""
+
+    document: str
+    text: str | None = None
+    content: Raw = Raw()
+
+
+class DeleteDocument(PandaCommand, tag="document.delete", kw_only=True):
+    """Mark a document as deleted. Its entries stay in the logs."""
+
+    document: str
+
+
+class GetDocument(PandaCommand, tag="document.get", kw_only=True):
+    """Read a document's fields as its operations leave them."""
+
+    read_only = True
+
+    document: str
+
+
+class Log(PandaCommand, tag="log", kw_only=True):
+    """Read a page of the entries that a peer holds, in the order in which it accepted them."""
+
+    read_only = True
+
+    schema: str | None = None
+    after: str | None = None
+    limit: Annotated[int, Meta(ge=1)] | None = None
+
+
+class Import(PandaCommand, tag="import", kw_only=True):
+    """Take in entries signed elsewhere, all or none. With `schema`, any other is refused."""
+
+    schema: str | None = None
+    messages: list[Raw]
+
+
+class Configure(PandaCommand, tag="sync.configure", kw_only=True):
+    """Change how a peer syncs. With `remote`, `mode` holds for that one address."""
+
+    mode: Mode | None = None
+    remote: str | None = None
+    live: bool | None = None
+    audit_hours: Annotated[int, Meta(ge=0, le=24 * 366)] | None = None
+
+
+class Audit(PandaCommand, tag="sync.audit", kw_only=True):
+    """Compare every log height with each linked peer now, trusting no fingerprint."""
+
+
+COMMANDS = (
+    Announce,
+    Send,
+    UpdateDocument,
+    DeleteDocument,
+    GetDocument,
+    Log,
+    Import,
+    Configure,
+    Audit,
+)

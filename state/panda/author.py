@@ -1,0 +1,107 @@
+"""Signs a peer's own operations, never two for one place in a log."""
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from ...schemas.commands import Item
+from ...schemas.errors import Refused
+from ...schemas.panda import commands
+from ...schemas.panda.bamboo import KEY_BYTES, has_skiplink, lipmaa, parse_entry, sign_entry
+from ...schemas.panda.content import fields_of
+from ...schemas.panda.operations import CREATE, DELETE, UPDATE, Fields, Operation, encode_operation
+from ...schemas.panda.schema_ids import check_schema
+from ..protocol import Origin, Reply
+from .documents import find_document
+from .replica import Replica
+from .saved import PandaState, Signed
+
+
+def create(replica: Replica, command: commands.Send, origin: Origin) -> Reply:
+    schema = check_schema(command.schema)
+    if (command.messages is not None) + (command.text is not None) + bool(command.content) != 1:
+        raise Refused("bad_command", "give exactly one of 'text', 'content' and 'messages'")
+    _claim(replica.state, origin)
+    written = []
+    for number, item in enumerate(command.messages or [Item(command.text, command.content)], 1):
+        try:
+            fields = fields_of(item.text, bytes(item.content))
+            written.append(_sign(replica, None, CREATE, schema, (), fields))
+        except Refused as error:
+            if command.messages is None:
+                raise
+            raise Refused(error.code, f"message {number}: {error}") from None
+    return {"messages": written}
+
+
+def change(
+    replica: Replica, command: commands.UpdateDocument | commands.DeleteDocument, origin: Origin
+) -> Reply:
+    action, fields = DELETE, None
+    if isinstance(command, commands.UpdateDocument):
+        action, fields = UPDATE, fields_of(command.text, bytes(command.content))
+    _claim(replica.state, origin)
+    created = find_document(replica.logs, command.document)
+    document = replica.logs.document(created.document)
+    if document.deleted:
+        raise Refused("document_deleted", f"document {created.document.hex()} was deleted")
+    log = replica.logs.log_of(created.document, replica.key)
+    written = _sign(replica, log, action, created.schema, sorted(document.tips), fields)
+    return written | {"document": created.document.hex()}
+
+
+def recover(state: PandaState, published: Signed) -> None:
+    """Remember what was signed before state was lost, so that it is never signed otherwise."""
+    signed = state.signed
+    signed.next_log_id = max(signed.next_log_id, published.next_log_id)
+    for partition, (offset, timestamp) in published.commands.items():
+        known = signed.commands.get(partition, (-1, -1))
+        if (timestamp, offset) > (known[1], known[0]):
+            signed.commands[partition] = (offset, timestamp)
+    if published.entries >= signed.entries and published.digest != signed.digest:
+        state.recovering = published
+
+
+def publishable(state: PandaState) -> Signed:
+    """What was ever signed, held or not, so that a second loss forgets nothing either."""
+    owed = state.recovering or state.signed
+    return structs.replace(state.signed, entries=owed.entries, digest=owed.digest)
+
+
+def _claim(state: PandaState, origin: Origin) -> None:
+    # The time tells a command that is read again from one in a topic that was made anew.
+    offset, timestamp = state.signed.commands.get(origin.partition, (-1, -1))
+    if origin.offset <= offset and origin.timestamp <= timestamp:
+        raise Refused(
+            "already_signed",
+            "this command was read before the peer lost its state, so it is not carried out again",
+        )
+    if state.recovering is not None:
+        raise Refused(
+            "recovering",
+            f"the peer holds {state.signed.entries:,} of the {state.recovering.entries:,} entries "
+            "that it had signed; connect it to a peer that announces their schemas, or import them",
+        )
+    state.signed.commands[origin.partition] = (origin.offset, origin.timestamp)
+
+
+def _sign(
+    replica: Replica,
+    log: bytes | None,
+    action: int,
+    schema: str,
+    previous: Sequence[bytes],
+    fields: Fields | None,
+) -> Reply:
+    """Append to `log`, or with None begin a new one."""
+    log_id, seq, skiplink, backlink = replica.state.signed.next_log_id, 1, None, None
+    if log is not None and (head := replica.logs.head(log)):
+        log_id, seq, backlink = int.from_bytes(log[KEY_BYTES:]), head.height + 1, head.last
+        if has_skiplink(seq):
+            skiplink = replica.logs.id_at(log, lipmaa(seq))
+    payload = encode_operation(action, schema, previous, fields)
+    key = replica.context.keys.signing_key(replica.context.name)
+    entry = parse_entry(sign_entry(key, log_id, seq, skiplink, backlink, payload))
+    replica.accept(entry, Operation(payload, action, schema, previous, fields))
+    replica.context.count("signed")
+    return {"id": entry.id.hex(), "log_id": log_id, "seq": seq}

@@ -1,0 +1,81 @@
+"""Reads a document: its operations, applied in an order that every peer agrees on."""
+
+from ...schemas.errors import Refused, quoted
+from ...schemas.limits import MIB
+from ...schemas.panda.bamboo import is_hash
+from ...schemas.panda.content import content_of
+from ...schemas.panda.operations import Fields, Operation, decode_operation
+from ..protocol import Reply
+from .logs import Log, Logs
+
+MAX_OPERATIONS = 50_000
+MAX_HISTORY_BYTES = 64 * MIB
+
+
+def find_document(logs: Logs, text: str) -> Log:
+    """The log in which the document with this id was created."""
+    try:
+        document = bytes.fromhex(text)
+    except ValueError:
+        document = b""
+    if not is_hash(document):
+        raise Refused("bad_command", f"{quoted(text)} is no document id, which has 68 hex digits")
+    found = logs.locate(document)
+    head = logs.head(found[0]) if found else None
+    if head is None:
+        raise Refused("unknown_document", f"the peer holds no document {document.hex()}")
+    if head.document != document:
+        raise Refused(
+            "unknown_document", f"that is the id of a change to document {head.document.hex()}"
+        )
+    return head
+
+
+def read_document(logs: Logs, text: str) -> Reply:
+    created = find_document(logs, text)
+    document = logs.document(created.document)
+    content = None
+    if not document.deleted:
+        content = content_of(_reduce(created.document, _history(logs, document.tips)))
+    return {
+        "document": created.document.hex(),
+        "schema": created.schema,
+        "deleted": document.deleted,
+        "tips": [tip.hex() for tip in sorted(document.tips)],
+        "content": content,
+    }
+
+
+def _history(logs: Logs, tips: list[bytes]) -> dict[bytes, Operation]:
+    history: dict[bytes, Operation] = {}
+    unread, size = list(tips), 0
+    while unread:
+        operation_id = unread.pop()
+        if operation_id in history or not (found := logs.locate(operation_id)):
+            continue
+        operation = decode_operation(logs.journal.operation(logs.position(*found)))
+        history[operation_id] = operation
+        unread += operation.previous
+        size += len(operation.encoded)
+        if len(history) > MAX_OPERATIONS or size > MAX_HISTORY_BYTES:
+            raise Refused("too_large", "the document's history is too long to read; use `log`")
+    return history
+
+
+def _reduce(document: bytes, history: dict[bytes, Operation]) -> Fields:
+    """Depth first from the create, lower ids first, each after all of its `previous`."""
+    followers: dict[bytes, list[bytes]] = {}
+    for operation_id in sorted(history, reverse=True):
+        for previous in history[operation_id].previous:
+            followers.setdefault(previous, []).append(operation_id)
+    unmet = {operation_id: len(each.previous) for operation_id, each in history.items()}
+    fields: Fields = {}
+    ready = [document]
+    while ready:
+        current = ready.pop()
+        fields |= history[current].fields or {}
+        for follower in followers.get(current, ()):
+            unmet[follower] -= 1
+            if not unmet[follower]:
+                ready.append(follower)
+    return fields

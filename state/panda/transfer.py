@@ -1,0 +1,70 @@
+"""The commands that move entries out of a peer and into it by hand: `log` and `import`."""
+
+import re
+
+from msgspec import Raw
+
+from ...schemas.errors import Refused, quoted
+from ...schemas.limits import PAGE_BYTES
+from ...schemas.panda import commands
+from ...schemas.panda.bamboo import parse_entry
+from ...schemas.panda.chain import Premature
+from ...schemas.panda.export import read_portable
+from ...schemas.panda.operations import decode_operation
+from ...schemas.panda.rendering import render
+from ...schemas.panda.schema_ids import check_schema
+from ..protocol import Reply
+from .logs import Logs
+from .replica import Replica
+
+# A page that is narrowed to one schema may come back short, or empty, after this many entries.
+SCANNED_PER_PAGE = 20_000
+
+
+def read_log(logs: Logs, command: commands.Log) -> Reply:
+    journal = logs.journal
+    if command.after is not None and not re.fullmatch("[0-9]{1,18}", command.after):
+        raise Refused("bad_command", f"{quoted(command.after)} is no cursor that `log` gave")
+    position = int(command.after or 0)
+    wanted = None
+    if command.schema is not None:
+        wanted = logs.numbers.get(check_schema(command.schema))
+        if wanted is None:
+            return {"messages": [], "next": None}
+    end = min(len(journal), position + SCANNED_PER_PAGE)
+    messages: list[Raw] = []
+    size = 0
+    while position < end and len(messages) != command.limit:
+        record = journal[position]
+        if wanted in (None, record.schema):
+            operation = decode_operation(journal.operation(position))
+            line = render(parse_entry(record.entry), operation, record.document, portable=True)
+            size += len(line) + 1
+            if size > PAGE_BYTES:
+                break
+            messages.append(Raw(line))
+        position += 1
+    return {"messages": messages, "next": str(position) if position < len(journal) else None}
+
+
+def import_entries(replica: Replica, command: commands.Import) -> Reply:
+    """`imported` includes entries that waited for these; `held` are those of these that wait."""
+    schema = None if command.schema is None else check_schema(command.schema)
+    before, duplicates = replica.state.entries, 0
+    early: dict[bytes, None] = {}
+    for number, document in enumerate(command.messages, 1):
+        try:
+            entry, operation = read_portable(bytes(document))
+            if schema not in (None, operation.schema):
+                raise Refused("unrequested_schema", f"its schema is {operation.schema}")
+            try:
+                duplicates += not replica.accept(entry, operation)
+            except Premature as premature:
+                replica.hold(entry, operation, premature.awaited)
+                early[entry.id] = None
+        except Refused as error:
+            raise Refused(error.code, f"message {number}: {error}") from None
+    replica.check_held()
+    result = {"imported": replica.state.entries - before, "duplicates": duplicates}
+    held = sum(entry_id in replica.held for entry_id in early)
+    return result | {"held": held} if held else result
