@@ -82,9 +82,7 @@ def _check_links(entry: Entry, backlink: bytes, head: LogHead | None, ledger: Le
     if backlink != head.last:
         raise Refused("bad_backlink", f"{_named(entry)} does not link to the entry before it")
     if entry.skiplink and entry.skiplink != ledger.id_at(entry.log, lipmaa(entry.seq)):
-        raise Refused(
-            "bad_skiplink", f"{_named(entry)} does not link to entry {lipmaa(entry.seq)}"
-        )
+        raise Refused("bad_skiplink", f"{_named(entry)} does not link to entry {lipmaa(entry.seq)}")
 
 
 def _place_in_document(

@@ -2,7 +2,7 @@
 
 from typing import Generic, TypeVar
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, field, msgpack
 
 from ...schemas.errors import Refused
 from ...schemas.panda.bamboo import Entry, hash_of
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 class Log(LogHead, array_like=True):
     # The journal positions of the entries after the last full page of positions.
-    tail: list[int] = []
+    tail: list[int] = field(default_factory=list)
     forked: bool = False
 
 

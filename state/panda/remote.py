@@ -167,7 +167,9 @@ class Remote:
 
     def _on_announce(self, announce: messages.Announce) -> None:
         last = self.state.announced_at
-        if announce.version != messages.VERSION or (last is not None and announce.timestamp <= last):
+        if announce.version != messages.VERSION or (
+            last is not None and announce.timestamp <= last
+        ):
             self._context.count("announcements_ignored")
             return
         before, now = self.announcement(), set(announce.schemas)

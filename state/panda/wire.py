@@ -101,7 +101,9 @@ class Outgoing:
         for page in range(self._state.first_page, self._state.end_page):
             self._context.store.delete(self._key(page))
 
-    def _drain(self, queue: deque[_Queued], range_of: Callable[[Listing], SyncRange | None]) -> None:
+    def _drain(
+        self, queue: deque[_Queued], range_of: Callable[[Listing], SyncRange | None]
+    ) -> None:
         while queue and self._context.room(self._address):
             listing = queue[0].listing
             if listing is None:
