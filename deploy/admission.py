@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from ..schemas.errors import PeerloomError
 from ..schemas.keys import SiteKeys
 from ..schemas.records import Recovery, Summary
@@ -40,4 +42,19 @@ def admit(
             f"the checkpoint {state}, but the site has published up to batch {reached[1]}; "
             "restore the latest checkpoint, or run `peerloom recover`"
         )
-    return label
+    return _without_finished_recovery(label, last_batch, published)
+
+
+def _without_finished_recovery(
+    label: Label, last_batch: int, published: Mapping[str, Summary]
+) -> Label:
+    """Every task carries the old summaries, so they go once no batch can need them again."""
+    recovery = label.recovery
+    if recovery is None or not all(
+        key in published
+        and published[key].generation == recovery.generation
+        and published[key].batch < last_batch
+        for key in recovery.summaries
+    ):
+        return label
+    return replace(label, recovery=replace(recovery, summaries={}))

@@ -52,4 +52,4 @@ def read_lines(stream: IO[bytes], name: str, *, blanks: bool = False) -> Iterato
 
 
 def decode_text(data: bytes, name: str) -> str:
-    return "\n".join(line for _, line in read_lines(io.BytesIO(data), name, blanks=True))
+    return "".join(f"{line}\n" for _, line in read_lines(io.BytesIO(data), name, blanks=True))

@@ -1,12 +1,13 @@
 """The stateful step: hands each key's rows, state and timer to the host."""
 
+import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from pyspark import Broadcast, TaskContext
+from pyspark import TaskContext
 from pyspark.sql import Row
 from pyspark.sql.streaming.stateful_processor import (
     ExpiredTimerInfo,
@@ -62,10 +63,11 @@ class PeerProcessor(StatefulProcessor):
     """Pickled into every task, so it holds the secret's path and never the secret."""
 
     def __init__(
-        self, site: str, secret_file: str, site_key: bytes, recovery: "Broadcast[bytes] | None"
+        self, site: str, secret_file: str, site_key: bytes, recovery: Recovery | None
     ) -> None:
-        self._identity = (site, secret_file, site_key)
-        self._recovery = recovery
+        # Not a broadcast: Spark also unpickles this on the driver, where it loads none.
+        packed = zlib.compress(msgspec.json.encode(recovery)) if recovery else None
+        self._identity = (site, secret_file, site_key, packed)
 
     def init(self, handle: StatefulProcessorHandle) -> None:
         self._handle = handle
@@ -88,7 +90,7 @@ class PeerProcessor(StatefulProcessor):
     def _step(
         self, key: str, inputs: list[Input], times: TimerValues, *, timer_fired: bool
     ) -> Iterator[Row]:
-        host = _host(*self._identity, self._recovery.value if self._recovery else None)
+        host = _host(*self._identity)
         batch = Batch(_batch_number(), times.getCurrentProcessingTimeInMs())
         outcome = host.step(key, self._backend, batch, inputs)
         if outcome.wake != outcome.previous_wake:
@@ -110,7 +112,9 @@ def _host(site: str, secret_file: str, site_key: bytes, recovery: bytes | None) 
         raise PeerloomError(
             f"{secret_file} holds another secret on this executor than on the driver"
         )
-    return Host(keys, msgspec.json.decode(recovery, type=Recovery) if recovery else None)
+    if recovery is None:
+        return Host(keys)
+    return Host(keys, msgspec.json.decode(zlib.decompress(recovery), type=Recovery))
 
 
 def _batch_number() -> int:

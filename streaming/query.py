@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Mapping, Sequence
 
-import msgspec
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.streaming.query import StreamingQuery
 
@@ -33,8 +32,7 @@ class SiteQuery:
         self._gate = threading.Lock()
         self._stopping = False
         self._last_begun: int | None = None
-        shared = spark.sparkContext.broadcast(msgspec.json.encode(recovery)) if recovery else None
-        processor = PeerProcessor(config.name, str(config.secret_file), site_key, shared)
+        processor = PeerProcessor(config.name, str(config.secret_file), site_key, recovery)
         self.query: StreamingQuery = (
             self._outputs(processor)
             .writeStream.queryName(f"peerloom-{config.name}")

@@ -31,6 +31,8 @@ def spark_settings(config: SiteConfig, jars: Sequence[Path]) -> dict[str, str]:
         "spark.ui.retainedStages": "20",
         "spark.sql.ui.explainMode": "simple",
         "spark.python.unix.domain.socket.enabled": "true",
+        # Past this size Spark would broadcast the processor, and then fail to load it.
+        "spark.broadcast.UDFCompressionThreshold": str(2**31 - 1),
         _STORE + "providerClass": _STREAMING + "state.RocksDBStateStoreProvider",
         _STORE + "checkpointFormatVersion": "2",
         _STORE + "rocksdb.changelogCheckpointing.enabled": "true",

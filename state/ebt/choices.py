@@ -34,7 +34,7 @@ class Choices:
             if not again:
                 raise Refused(
                     "erased",
-                    f"{feed_id} was erased at this peer; to fetch it anew, follow it with 'again'",
+                    f"{feed_id} was erased at this peer; to fetch it anew, give 'again' (--again)",
                 )
             feed.erased = False
             self._unlist(self._roster.erased, feed_id, lambda each: [each.id] * each.erased)

@@ -1,0 +1,83 @@
+"""The commands that need no running site."""
+
+import json
+import stat
+
+import pytest
+
+from peerloom.cli.main import run
+from peerloom.cli.output import printable
+from peerloom.schemas.config import load_config
+from support.ebt import make_feed
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PEERLOOM_DIR", raising=False)
+
+    def call(*arguments):
+        try:
+            code = run(list(arguments))
+        except SystemExit as end:
+            code = end.code
+        return code, *capfd.readouterr()
+
+    return call
+
+
+def test_init_writes_two_linked_peers_and_a_private_secret_once(cli):
+    assert cli("init")[0] == 0
+    config = load_config()
+    secret = config.secret_file.read_text()
+    assert config.network.peers["alice"].connect == ["bob"]
+    assert stat.S_IMODE(config.secret_file.stat().st_mode) == 0o600
+    assert cli("init")[0] == 2 and config.secret_file.read_text() == secret
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        (["sned"], 2, "No such command"),
+        (["send"], 2, "Missing argument 'PEER'"),
+        (["send", "alice", "--file", "absent.txt"], 2, "No such file"),
+        (["send", "alice", "hi", "--dir", "absent"], 2, "peerloom init"),
+        (["send", "alice", "hi"], 1, "not running; start it with `peerloom up`"),
+        (["send", "alice", "x" * 9000], 2, "8,192"),
+        (["send", "alice", "--format", "jsonl", "9007199254740993"], 2, "9007199254740993"),
+        (["status", "--dir", ".", "--config", "peerloom.toml"], 2, "not both"),
+        (["apply", "absent.toml"], 2, "cannot read absent.toml"),
+        (["init", "--dir", "new", "--site", "a b"], 2, "no site name"),
+        (["simulate", "--loss", "2"], 2, "--loss"),
+        (["demo", "--input", "absent"], 2, "does not exist"),
+    ],
+    ids=lambda value: " ".join(value)[:40] if isinstance(value, list) else "",
+)
+def test_a_mistake_gets_one_sentence(cli, arguments, code, words):
+    cli("init")
+    actual, out, err = cli(*arguments)
+    assert (actual, out, err.count("\n")) == (code, "", 1) and words in err
+
+
+def test_verify_gives_a_verdict_for_each_message(cli, tmp_path):
+    _, messages = make_feed("author", 3)
+    lines = [message.compact for message in messages]
+    (tmp_path / "good").write_bytes(b"\n".join(lines))
+    (tmp_path / "bad").write_bytes(b"\n".join(lines).replace(b"message 2", b"message 9"))
+    code, out, _ = cli("verify", "good", "--json")
+    assert code == 0
+    assert [json.loads(line)["id"] for line in out.splitlines()] == [each.id for each in messages]
+    code, out, _ = cli("verify", "bad", "--json")
+    reasons = [json.loads(line).get("reason") for line in out.splitlines()]
+    assert (code, reasons) == (1, [None, None, "bad_signature"])
+
+
+def test_simulate_repeats_a_run_from_its_seed(cli):
+    plan = ["simulate", "--json", "--peers", "3", "--messages", "9", "--loss", "0.2", "--seed"]
+    first, again, other = (json.loads(cli(*plan, seed)[1]) for seed in "112")
+    assert first == again and first["trace_hash"] != other["trace_hash"]
+    assert first["converged"] and first["complete_peers"] == 3
+
+
+def test_text_cannot_steer_the_terminal():
+    assert printable("a\x1b[2J\r\n\u202eb 世界") == "a\\x1b[2J\\r\\n\\u202eb 世界"

@@ -1,0 +1,80 @@
+"""Files as editors and shells save them."""
+
+import codecs
+import io
+import json
+
+import pytest
+
+from peerloom.schemas.config import load_config
+from peerloom.schemas.errors import UsageError
+from peerloom.schemas.exports import read_export
+from peerloom.schemas.network import load_network
+from peerloom.schemas.registry import parse_command
+from peerloom.schemas.text import read_lines
+
+SAVERS = {
+    "plain": str.encode,
+    "mark": lambda text: text.encode("utf-8-sig"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
+    "utf-16-unmarked": lambda text: text.encode("utf-16-le"),
+    "blank lines": lambda text: ("\n" + text.replace("\n", "\n \n")).encode(),
+    "no final newline": lambda text: text.rstrip("\n").encode(),
+}
+saved = pytest.mark.parametrize("save", SAVERS.values(), ids=SAVERS)
+
+
+@saved
+def test_lines_are_the_same_however_they_were_saved(save):
+    lines = ["  indented", "Привет, 世界 🌍", "a\u2028b\x0cc", "last "]
+    read = read_lines(io.BytesIO(save("\n".join(lines) + "\n")), "file")
+    assert [line for _, line in read] == lines
+
+
+@saved
+def test_configuration_and_network_files_are_the_same_however_they_were_saved(save, tmp_path):
+    network = '[peers."Зоя"]\nconnect = ["bob"]\n'
+    (tmp_path / "network.toml").write_bytes(save(network))
+    (tmp_path / "peerloom.toml").write_bytes(save('site = "main"\n' + network))
+    assert load_config(tmp_path).network == load_network(tmp_path / "network.toml")
+    assert load_config(tmp_path).network.peers["Зоя"].connect == ["bob"]
+
+
+@saved
+def test_a_command_is_the_same_however_it_was_saved(save):
+    assert parse_command(save('{"op": "send",\n"peer": "a", "text": "世界"}\n')).text == "世界"
+
+
+@saved
+@pytest.mark.parametrize("form", ["lines", "array", "indented array", "indented values"])
+def test_an_export_is_the_same_in_every_form(save, form):
+    values = [{"n": 1, "text": "世界 ]"}, {"n": 2}]
+    indent = 2 if "indented" in form else None
+    parts = [values] if "array" in form else values
+    text = "".join(json.dumps(part, indent=indent, ensure_ascii=False) + "\n" for part in parts)
+    assert [json.loads(each) for _, each in read_export(io.BytesIO(save(text)), "f")] == values
+
+
+def test_another_encoding_is_refused_with_its_line():
+    with pytest.raises(UsageError, match="notes, line 2: not UTF-8"):
+        list(read_lines(io.BytesIO("one\ncafé\n".encode("cp1252")), "notes"))
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('stie = "main"', "unknown key 'stie'; did you mean 'site'"),
+        ('site = "a"\n[spark]\nmemroy = "1g"', "'memroy' in 'spark'; did you mean 'memory'"),
+        ('site = "a"\n[peers.x]\nfolow = []', "did you mean 'follow'"),
+        ('site = "a"\nhttp.port = "80"', "expected 'int | null', got 'str' at 'http.port'"),
+        ('site = "a"\n\nsite =', "line 3"),
+        ('site = "a.b"', "no site name"),
+    ],
+)
+def test_a_wrong_configuration_names_its_cause(tmp_path, text, complaint):
+    (tmp_path / "peerloom.toml").write_text(text + "\n")
+    with pytest.raises(UsageError) as error:
+        load_config(tmp_path)
+    assert complaint in str(error.value)
