@@ -11,7 +11,9 @@ from .options import Invocation, invoked
 from .output import counted, say, show, show_json
 
 _PROTOCOL = click.option(
-    "--protocol", type=click.Choice(exports.exporting_protocols()), default="ebt", show_default=True
+    "--protocol",
+    type=click.Choice(exports.exporting_protocols()),
+    help="Default: that of the messages; ebt where a peer holds both kinds.",
 )
 
 
@@ -20,26 +22,33 @@ _PROTOCOL = click.option(
 @click.argument("file", type=click.File("rb"))
 @_PROTOCOL
 @invoked
-def import_(run: Invocation, peer: str, file: IO[bytes], protocol: str) -> None:
+def import_(run: Invocation, peer: str, file: IO[bytes], protocol: str | None) -> None:
     """Verify and store an export, and replicate its feeds from then on.
 
-    FILE holds bare messages or {key, value} records, as lines or as an array.
+    FILE holds bare messages, {key, value} records or p2panda's {entry, operation}, as lines or as
+    an array. p2panda entries are replicated if the peer announces their schema.
     """
     run.client.require_peer(peer)
     result = run.client.import_(peer, file, protocol=protocol)
     held = f"; it already held {result['duplicates']:,}" if result["duplicates"] else ""
     run.report(result, f"Imported {counted(result['imported'], 'message')} into {peer}{held}.")
+    if result.get("held"):
+        say(f"Held until earlier entries arrive: {result['held']:,}; see `peerloom inspect`.")
 
 
 @click.command()
 @click.argument("peer")
-@click.option("--author", help="Only this feed: a peer's name or a feed id.")
+@click.option("--author", help="Only this author: a peer's name, a feed id or a p2panda key.")
 @click.option("--schema", help="Only this p2panda schema.")
 @click.option("--output", "-o", type=click.File("wb", atomic=True), help="Default: stdout.")
 @_PROTOCOL
 @invoked
 def export(
-    run: Invocation, peer: str, output: IO[bytes] | None, protocol: str, **narrowing: str | None
+    run: Invocation,
+    peer: str,
+    output: IO[bytes] | None,
+    protocol: str | None,
+    **narrowing: str | None,
 ) -> None:
     """Write the signed messages that a peer holds, one to a line."""
     written = 0
@@ -58,7 +67,7 @@ def export(
 @click.argument("file", type=click.File("rb"))
 @_PROTOCOL
 @invoked
-def verify(run: Invocation, file: IO[bytes], protocol: str) -> None:
+def verify(run: Invocation, file: IO[bytes], protocol: str | None) -> None:
     """Check an export without a site. JSON: a line per message."""
     seen = invalid = 0
     for verdict in exports.verify(protocol, exports.read_export(file, file.name)):

@@ -75,7 +75,7 @@ def disconnect(run: Invocation, peer: str, to: str) -> None:
 @click.argument("file", type=click.Path(path_type=Path))
 @invoked
 def apply(run: Invocation, file: Path) -> None:
-    """Set up the peers, links and follows of a TOML file. Nothing else is removed."""
+    """Set up the peers, links, follows and announcements of a TOML file. No peer is removed."""
     plan = load_network(file)
     result = run.client.apply(plan)
     commands, peers = counted(result["commands"], "command"), counted(result["peers"], "peer")

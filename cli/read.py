@@ -1,6 +1,7 @@
 """Reading messages."""
 
 import json
+import re
 from collections.abc import Iterable
 from itertools import islice
 
@@ -10,20 +11,21 @@ from .options import Invocation, invoked
 from .output import show, show_json
 
 _CHANNEL = click.option("--channel", help="Only this SDS channel.")
+_SCHEMA = click.option("--schema", help="Only this p2panda schema.")
 
 
 @click.command()
 @click.argument("peer")
-@click.option("--author", help="Only this feed: a peer's name or a feed id.")
+@click.option("--author", help="Only this author: a peer's name, a feed id or a p2panda key.")
 @_CHANNEL
-@click.option("--schema", help="Only this p2panda schema.")
+@_SCHEMA
 @click.option("--protocol", help="Only this protocol.")
 @click.option("--limit", "-n", type=click.IntRange(1), help="Stop after this many messages.")
 @invoked
 def log(run: Invocation, peer: str, limit: int | None, **narrowing: str | None) -> None:
     """Print all that a peer holds, a page at a time. JSON: a line per message."""
     author = narrowing["author"]
-    if author and not author.startswith("@") and not narrowing["protocol"]:
+    if author and not re.fullmatch(".*@.*|[0-9a-fA-F]{64}", author):
         run.client.require_peer(author, may_be_removed=True)
     _print(run, islice(run.client.log_lines(peer, **narrowing), limit))
 
@@ -31,6 +33,7 @@ def log(run: Invocation, peer: str, limit: int | None, **narrowing: str | None) 
 @click.command()
 @click.argument("peer")
 @_CHANNEL
+@_SCHEMA
 @click.option("--from-start", is_flag=True, help="Begin with all that Kafka still keeps.")
 @click.option("--limit", "-n", type=click.IntRange(1), help="Stop after this many messages.")
 @click.option("--timeout", type=click.FloatRange(0), help="Stop after this many silent seconds.")
@@ -39,6 +42,7 @@ def tail(
     run: Invocation,
     peer: str,
     channel: str | None,
+    schema: str | None,
     from_start: bool,
     limit: int | None,
     timeout: float | None,
@@ -48,7 +52,9 @@ def tail(
         raise click.ClickException(
             f"{peer} writes nothing to `delivered`; run `peerloom peer create {peer} --deliver`"
         )
-    with run.client.tail(peer, channel=channel, from_start=from_start, idle_timeout=timeout) as new:
+    with run.client.tail(
+        peer, channel=channel, schema=schema, from_start=from_start, idle_timeout=timeout
+    ) as new:
         try:
             _print(run, islice(new.lines(), limit))
         except KeyboardInterrupt:
@@ -68,12 +74,19 @@ def _print(run: Invocation, lines: Iterable[bytes]) -> None:
         entry = json.loads(line)
         author = names.get(entry["author"]) or entry["author"].removesuffix(f"@{run.client.site}")
         position = f" #{entry['sequence']}" if "sequence" in entry else ""
+        if "document" in entry:
+            position = f" {entry['action']}d {entry['document']}"
+            if entry["content"] is None:
+                show(author + position)
+                continue
         show(f"{author}{position}: {_body(entry.get('content'))}")
 
 
 def _body(content: object) -> str:
     match content:
         case str(text) | {"type": "post", "text": str(text)}:
+            return text
+        case {"text": str(text), **others} if not others:
             return text
     return json.dumps(content, ensure_ascii=False)
 

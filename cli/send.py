@@ -12,6 +12,8 @@ import click
 from ..schemas.commands import Item
 from ..schemas.errors import PeerloomError, UsageError
 from ..schemas.items import JSON_SUFFIXES, feed_item, json_item, read_items
+from ..schemas.panda.content import document_item
+from ..schemas.panda.schema_ids import check_schema
 from .options import Invocation, invoked
 from .output import counted, say
 
@@ -29,7 +31,7 @@ GROUP_MESSAGES = 10_000
     help="Default: jsonl for a file named .jsonl or .ndjson, otherwise text.",
 )
 @click.option("--channel", help="Send to an SDS channel instead of the peer's feed.")
-@click.option("--schema", help="Create p2panda documents under this schema instead.")
+@click.option("--schema", help="Create p2panda documents instead; `document` changes them.")
 @click.option("--id", "command_id", help="Makes running the same command again harmless.")
 @invoked
 def send(
@@ -45,6 +47,8 @@ def send(
     """Sign and store TEXT, or each line of a file or pipe. Blank lines are left out."""
     if text is not None and file is not None:
         raise UsageError("give TEXT or --file, not both")
+    if channel is not None and schema is not None:
+        raise UsageError("give --channel or --schema, not both")
     if text is None and file is None and sys.stdin.isatty():
         raise UsageError("give TEXT, --file FILE, or lines on standard input")
     stream = file or sys.stdin.buffer
@@ -52,10 +56,12 @@ def send(
     as_json = form == "jsonl" or (form is None and name.lower().endswith(JSON_SUFFIXES))
     if channel is None and schema is None:
         to_item = partial(feed_item, as_json=as_json)
+    elif schema is not None:
+        to_item = partial(document_item, schema=check_schema(schema), as_json=as_json)
     else:
         to_item = partial(json_item, typed=False) if as_json else Item
     if text is not None:
-        groups = iter([[to_item(_checked(text))]])
+        groups = iter([[to_item(checked_text(text))]])
     elif stream.seekable() or command_id:
         # Read whole, so that a bad line stops all of it and a retry makes the same commands.
         groups = iter([list(read_items(stream, name, to_item))])
@@ -77,11 +83,17 @@ def send(
         raise
     one = f": {total['messages'][0]['id']}" if total["sent"] == 1 else "."
     run.report(total, f"Stored {counted(total['sent'], 'message')} at {peer}{one}")
+    warn_if_not_offered(peer, total)
     if total.get("followers") == 0:
         say(f"Nobody connected to {peer} follows its feed; see `peerloom follow` and `connect`.")
 
 
-def _checked(text: str) -> str:
+def warn_if_not_offered(peer: str, result: dict[str, Any]) -> None:
+    if result.get("offered") is False:
+        say(f"{peer} does not announce that schema, so nobody gets this; see `peerloom announce`.")
+
+
+def checked_text(text: str) -> str:
     try:
         text.encode()
     except UnicodeError:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import chain, islice
 from typing import IO
 
 from .errors import UsageError, quoted
@@ -55,7 +56,17 @@ def exporting_protocols() -> list[str]:
     return [name for name in protocol_names() if find_spec(f".{name}.export", __package__)]
 
 
-def verify(protocol: str, items: Iterable[tuple[int, bytes]]) -> Iterator[Verdict]:
+def protocol_of(message: bytes) -> str:
+    """Whose form a value of an export has."""
+    return "panda" if import_module(".panda.export", __package__).is_portable(message) else "ebt"
+
+
+def verify(protocol: str | None, items: Iterable[tuple[int, bytes]]) -> Iterator[Verdict]:
+    """Without `protocol`, the first item tells it."""
+    if protocol is None:
+        items = iter(items)
+        first = list(islice(items, 1))
+        protocol, items = protocol_of(first[0][1] if first else b""), chain(first, items)
     if protocol not in exporting_protocols():
         known = " or ".join(exporting_protocols())
         raise UsageError(f"{quoted(protocol)} has no exports; choose {known}")

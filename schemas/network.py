@@ -13,6 +13,12 @@ class PeerPlan(Struct, forbid_unknown_fields=True):
     follow: list[str] = []
     block: list[str] = []
     deliver: bool | None = None
+    announce: list[str] | None = None
+    watch: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.watch is not None and self.announce is None:
+            raise ValueError("'watch' needs 'announce', the schemas to watch for")
 
 
 class NetworkPlan(Struct, forbid_unknown_fields=True):
@@ -32,6 +38,11 @@ class NetworkPlan(Struct, forbid_unknown_fields=True):
                 {"op": "follow", "peer": name, "authors": plan.follow[start : start + 1000]}
                 for start in range(0, len(plan.follow), 1000)
             ]
+        commands += [
+            {"op": "announce", "peer": name, "schemas": plan.announce, "watch": plan.watch}
+            for name, plan in plans
+            if plan.announce is not None
+        ]
         for name, plan in plans:
             commands += [{"op": "connect", "peer": name, "to": each} for each in plan.connect]
         return commands + self.commands

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from ..schemas.errors import UsageError
-from ..schemas.panda.export import verify_export
+from ..schemas.panda.export import causal_order, verify_export
 from ..schemas.panda.schema_ids import schema_id
 from .network import HOUR_MS, Network
 from .scenario import Plan, Report, delivered_streams
@@ -64,7 +64,9 @@ def check_forks(logs: dict[str, Entries]) -> list[str]:
     ids: dict[tuple[str, int, int], set[str]] = {}
     for log in logs.values():
         for entry in log:
-            ids.setdefault((entry["author"], entry["log_id"], entry["seq"]), set()).add(entry["id"])
+            ids.setdefault((entry["author"], entry["log_id"], entry["sequence"]), set()).add(
+                entry["id"]
+            )
     return [
         f"log {log_id} of {author} forked at entry {seq}"
         for (author, log_id, seq), found in ids.items()
@@ -74,8 +76,11 @@ def check_forks(logs: dict[str, Entries]) -> list[str]:
 
 def check_log(name: str, log: Entries) -> list[str]:
     """Each entry once, verified, and after all that it follows."""
-    lines = enumerate((msgspec.json.encode(entry["message"]) for entry in log), 1)
-    faults = [f"{name}: {each.message}" for each in verify_export(lines) if not each.valid]
+    lines = [msgspec.json.encode(entry["message"]) for entry in log]
+    verdicts = verify_export(enumerate(lines, 1))
+    faults = [f"{name}: {each.message}" for each in verdicts if not each.valid]
+    if not faults and causal_order(lines) != lines:
+        faults.append(f"{name} holds an entry before one that it follows")
     if len({entry["id"] for entry in log}) < len(log):
         faults.append(f"{name} holds an entry twice")
     return faults
@@ -133,12 +138,14 @@ def _write(network: Network, plan: Plan, wanted: dict[str, list[str]]) -> dict[s
             if documents and dice < 0.5:
                 # The peer may not hold the document yet, or know it as deleted, and then refuses.
                 document = choose(documents[-20:])
-                op, fields = "document.update", {"content": {"turn": turn, "by": name}}
                 if dice < 0.03:
-                    op, fields = "document.delete", {}
-                asked[network.submit(op, peer=name, document=document, **fields)] = written[
-                    document
-                ]
+                    sent = network.submit("document.delete", peer=name, document=document)
+                else:
+                    content = {"turn": turn, "by": name}
+                    sent = network.submit(
+                        "document.update", peer=name, document=document, content=content
+                    )
+                asked[sent] = written[document]
             else:
                 schema = choose(wanted[name])
                 asked[network.submit("send", peer=name, schema=schema, text=f"{turn}")] = schema

@@ -2,10 +2,11 @@
 
 from .ebt import EbtClient
 from .logs import LogClient
+from .panda import PandaClient
 from .peers import PeerClient
 
 
-class Client(PeerClient, LogClient, EbtClient):
+class Client(PeerClient, LogClient, EbtClient, PandaClient):
     """A connection to one site. Safe to share between threads."""
 
 

@@ -1,6 +1,7 @@
 """Writing and reading messages, whatever their protocol."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -13,6 +14,7 @@ from ...schemas import exports
 from ...schemas.commands import Item
 from ...schemas.ebt.export import read_position
 from ...schemas.errors import Refused, UsageError
+from ...schemas.panda.export import causal_order
 from ...schemas.rawjson import decode_json
 from ...schemas.registry import command_types
 from .base import BaseClient, Json, encode_json
@@ -93,28 +95,47 @@ class LogClient(BaseClient):
         peer: str | None = None,
         *,
         channel: str | None = None,
+        schema: str | None = None,
         from_start: bool = False,
         idle_timeout: float | None = None,
     ) -> Tail:
         """Messages as they are accepted, each once. It ends after `idle_timeout` silent seconds."""
-        return Tail(self.access, peer, channel, from_start=from_start, idle_timeout=idle_timeout)
+        return Tail(
+            self.access,
+            peer,
+            channel,
+            schema=schema,
+            from_start=from_start,
+            idle_timeout=idle_timeout,
+        )
 
-    def export(self, peer: str, *, protocol: str = "ebt", **narrowing: Any) -> Iterator[bytes]:
-        """The signed messages, a line of JSON each, in the form that `import_` reads."""
+    def export(
+        self, peer: str, *, protocol: str | None = None, **narrowing: Any
+    ) -> Iterator[bytes]:
+        """The signed messages, a line of JSON each, in the form that `import_` reads.
+
+        Without `protocol`: p2panda's if `schema` is given or the peer holds no others, else EBT's.
+        """
+        protocol = protocol or ("panda" if narrowing.get("schema") else self._main_protocol(peer))
         for line in self.log_lines(peer, protocol=protocol, **narrowing):
             yield bytes(decode_json(line, _Exportable).message)
 
-    def import_(self, peer: str, source: str | Path | IO[bytes], *, protocol: str = "ebt") -> Json:
+    def import_(
+        self, peer: str, source: str | Path | IO[bytes], *, protocol: str | None = None
+    ) -> Json:
         """Take in an export. The whole file is checked before any of it is sent."""
         if isinstance(source, str | Path):
             with open(source, "rb") as stream:
                 return self.import_(peer, stream, protocol=protocol)
         name = str(getattr(source, "name", "the export"))
         items = list(exports.read_export(source, name))
+        protocol = protocol or exports.protocol_of(items[0][1] if items else b"")
         _check_export(protocol, items, name)
         messages = [item for _, item in items]
         if protocol == "ebt":
             messages.sort(key=read_position)
+        elif protocol == "panda":
+            messages = causal_order(messages)
         commands = (
             {"op": "import", "peer": peer, "protocol": protocol, "messages": list(map(Raw, group))}
             for group in pack(messages, len)
@@ -122,17 +143,29 @@ class LogClient(BaseClient):
         total = {"imported": 0, "duplicates": 0}
         try:
             for result in self.call_all(commands, in_flight=COMMANDS_IN_FLIGHT):
-                total = {key: count + result[key] for key, count in total.items()}
+                total = total | {key: total.get(key, 0) + count for key, count in result.items()}
         except Refused as error:
             done = f" ({total['imported']:,} messages before it were imported)"
             raise Refused(error.code, error.message + done * bool(total["imported"])) from None
         return total
+
+    def _main_protocol(self, peer: str) -> str:
+        held = self.require_peer(peer).protocols
+        only_panda = held.get("panda", {}).get("entries") and not held.get("ebt", {}).get(
+            "messages"
+        )
+        return "panda" if only_panda else "ebt"
 
     def _parts(self, peer: str, narrowing: Json) -> list[Json]:
         """The `log` commands that together cover what was asked for."""
         protocol = narrowing.get("protocol")
         readers = command_types()["log"]
         by_channel = {each.owner for each in readers if each.selector == "channel"}
+        if narrowing.keys() == {"author"}:
+            author = narrowing["author"]
+            if not author.startswith("@") and "panda" in self.require_peer(peer).protocols:
+                feed = [] if re.fullmatch("[0-9a-fA-F]{64}", author) else [narrowing]
+                return [*feed, narrowing | {"protocol": "panda"}]
         if narrowing.keys() - {"protocol", "limit"} or protocol not in (None, *by_channel):
             return [narrowing]
         held = self.require_peer(peer).protocols
@@ -162,7 +195,7 @@ def to_item(message: Message) -> Item:
 def _check_export(protocol: str, items: Iterable[tuple[int, bytes]], name: str) -> None:
     for verdict in exports.verify(protocol, items):
         # An export may begin where the peer's copy ends, which only the peer can tell.
-        if not verdict.valid and verdict.reason != "gap":
+        if not verdict.valid and verdict.reason not in ("gap", "unknown_previous"):
             cause = verdict.message or verdict.reason
             raise UsageError(f"nothing was imported: {name}, line {verdict.line}: {cause}")
 

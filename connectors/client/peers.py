@@ -8,6 +8,8 @@ from ...schemas import commands
 from ...schemas.errors import Refused, UsageError, quoted
 from ...schemas.names import SITE_KEY, check_peer_name, full_address, name_of, site_of
 from ...schemas.network import NetworkPlan, load_network
+from ...schemas.panda.commands import Announce
+from ...schemas.panda.schema_ids import sorted_schemas
 from ...schemas.records import Summary
 from ...schemas.registry import parse_command
 from ...schemas.validation import nearest
@@ -94,6 +96,8 @@ class PeerClient(BaseClient):
                     if check_peer_name(command.peer) in removed:
                         raise Refused("peer_removed", "that name was removed and cannot return")
                     known.add(command.peer)
+                if isinstance(command, Announce):
+                    sorted_schemas(command.schemas)
                 for name in self._local_names(step):
                     if name not in known:
                         hint = nearest(name, known)

@@ -9,12 +9,17 @@ import msgspec
 
 from ...schemas import topics
 from ...schemas.names import channel_key
+from ...schemas.panda.schema_ids import check_schema
 from ...schemas.rawjson import decode_json
 from ...schemas.records import Delivery
 from ..kafka import KafkaAccess
 from ..reader import TopicReader
 
 REMEMBERED_IDS = 100_000
+
+
+class _UnderSchema(msgspec.Struct):
+    schema: object = None
 
 
 class RepeatFilter:
@@ -45,9 +50,11 @@ class Tail:
         peer: str | None,
         channel: str | None,
         *,
+        schema: str | None = None,
         from_start: bool,
         idle_timeout: float | None,
     ) -> None:
+        self._schema = None if schema is None else check_schema(schema)
         self._reader = TopicReader(access, topics.DELIVERED, from_start=from_start)
         self._stream = None if channel is None else channel_key(channel)
         self._keys = None if peer is None else {peer.encode(), (self._stream or peer).encode()}
@@ -84,6 +91,8 @@ class Tail:
                 try:
                     delivery = decode_json(line, Delivery)
                 except (msgspec.DecodeError, UnicodeError):
+                    continue
+                if self._schema and decode_json(line, _UnderSchema).schema != self._schema:
                     continue
                 if self._stream in (None, delivery.stream) and repeats.is_new(delivery):
                     yield line

@@ -13,6 +13,8 @@ from ..errors import Refused
 HASH_PREFIX = b"\x00\x20"
 HASH_BYTES = 34
 KEY_BYTES = 32
+# The author's key follows the tag.
+AUTHOR_AT = 1
 SIGNATURE_BYTES = 64
 MAX_U64 = 2**64 - 1
 
@@ -96,7 +98,7 @@ def parse_entry(encoded: bytes) -> Entry:
         raise _malformed("it is cut short")
     if encoded[0] > 1:
         raise _malformed(f"its tag is {encoded[0]}, not 0 or 1")
-    log_id, at = _read_varu64(encoded, 1 + KEY_BYTES)
+    log_id, at = _read_varu64(encoded, AUTHOR_AT + KEY_BYTES)
     seq, at = _read_varu64(encoded, at)
     if seq == 0:
         raise _malformed("its sequence number is 0")
@@ -111,7 +113,7 @@ def parse_entry(encoded: bytes) -> Entry:
     payload_hash, at = _read_hash(encoded, at, "payload hash")
     if len(encoded) - at != SIGNATURE_BYTES:
         raise _malformed(f"{len(encoded) - at} bytes stand where a signature of 64 belongs")
-    log = log_name(encoded[1 : 1 + KEY_BYTES], log_id)
+    log = log_name(encoded[AUTHOR_AT : AUTHOR_AT + KEY_BYTES], log_id)
     ends_log = encoded[0] == 1
     return Entry(
         encoded, hash_of(encoded), log, seq, ends_log, skiplink, backlink, size, payload_hash

@@ -8,6 +8,7 @@ from ..commands import Item, PeerCommand
 
 MAX_ANNOUNCED = 256
 MAX_MESSAGES = 5000
+MAX_AUDIT_HOURS = 24 * 366
 
 Mode = Literal["auto", "reconcile", "log_height"]
 
@@ -65,6 +66,7 @@ class Log(PandaCommand, tag="log", kw_only=True):
     read_only = True
 
     schema: str | None = None
+    author: str | None = None
     after: str | None = None
     limit: Annotated[int, Meta(ge=1)] | None = None
 
@@ -82,7 +84,7 @@ class Configure(PandaCommand, tag="sync.configure", kw_only=True):
     mode: Mode | None = None
     remote: str | None = None
     live: bool | None = None
-    audit_hours: Annotated[int, Meta(ge=0, le=24 * 366)] | None = None
+    audit_hours: Annotated[int, Meta(ge=0, le=MAX_AUDIT_HOURS)] | None = None
 
 
 class Audit(PandaCommand, tag="sync.audit", kw_only=True):

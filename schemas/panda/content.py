@@ -5,8 +5,10 @@ import math
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from ..commands import Item
 from ..errors import Refused, quoted
-from .operations import Fields, is_field_value
+from ..items import json_item
+from .operations import CREATE, Fields, encode_operation, is_field_value
 
 _NOT_FINITE = ("nan", "inf", "-inf")
 
@@ -21,6 +23,13 @@ def fields_of(text: str | None, content: bytes) -> Fields:
     if not isinstance(value, dict) or not value:
         raise Refused("bad_content", "content is text, or a JSON object of one or more fields")
     return {name: _from_json(name, field) for name, field in value.items()}
+
+
+def document_item(line: str, schema: str, *, as_json: bool) -> Item:
+    """A line as the fields of a new document, checked as the peer will check them."""
+    item = json_item(line, typed=False) if as_json else Item(text=line)
+    encode_operation(CREATE, schema, (), fields_of(item.text, bytes(item.content)))
+    return item
 
 
 def content_of(fields: Fields) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The portable form of an entry, and the offline check of a file of them."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -9,7 +10,7 @@ from ..errors import Refused
 from ..records import Verdict
 from ..validation import explain
 from .bamboo import Entry
-from .chain import LogHead, Place, place
+from .chain import LogHead, Place, Premature, place
 from .operations import Operation, verify
 
 
@@ -34,17 +35,82 @@ def read_portable(document: bytes) -> tuple[Entry, Operation]:
     return verify(entry, operation)
 
 
+def is_portable(document: bytes) -> bool:
+    """Whether a value of an export has the form of an entry. Nothing is verified."""
+    try:
+        keys = msgspec.json.decode(document, type=dict[str, msgspec.Raw]).keys()
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return False
+    return keys >= {"entry", "operation"}
+
+
 def verify_export(items: Iterable[tuple[int, bytes]]) -> Iterator[Verdict]:
-    """Judges each entry by the valid ones before it."""
-    ledger = _MemoryLedger()
+    """A verdict for each item, in the order given.
+
+    An entry that comes before one that it follows holds back its own verdict and those after it.
+    """
+    judge = _Judge()
+    unsaid: deque[_Case] = deque()
     for line, document in items:
         try:
-            entry, operation = read_portable(document)
-            ledger.add(entry, operation)
+            unsaid.append(judge.hear(line, *read_portable(document)))
         except Refused as error:
-            yield Verdict(line, False, reason=error.code, message=error.message)
+            unsaid.append(_Case(_invalid(line, error)))
+        while unsaid and not unsaid[0].waiting:
+            yield unsaid.popleft().verdict
+    yield from (case.verdict for case in unsaid)
+
+
+def causal_order(documents: Iterable[bytes]) -> list[bytes]:
+    """Valid entries, each after those of them that it follows, and otherwise as they were."""
+    parsed = [(document, *read_portable(document)) for document in documents]
+    unplaced = {entry.id for _, entry, _ in parsed}
+    waiters: dict[bytes, list[tuple[bytes, Entry, Operation]]] = {}
+    ordered: list[bytes] = []
+    ready = deque(parsed)
+    while ready:
+        document, entry, operation = current = ready.popleft()
+        earlier = (entry.backlink or b"", *operation.previous)
+        if awaited := next(filter(unplaced.__contains__, earlier), None):
+            waiters.setdefault(awaited, []).append(current)
         else:
-            yield Verdict(line, True, entry.id.hex())
+            ordered.append(document)
+            unplaced.discard(entry.id)
+            ready.extendleft(reversed(waiters.pop(entry.id, [])))
+    return ordered
+
+
+class _Case(Struct):
+    verdict: Verdict
+    waiting: bool = False
+
+
+class _Judge:
+    def __init__(self) -> None:
+        self._ledger = _MemoryLedger()
+        self._waiters: dict[bytes, list[tuple[_Case, Entry, Operation]]] = {}
+
+    def hear(self, line: int, entry: Entry, operation: Operation) -> _Case:
+        """Judge an entry, and then those that waited for it."""
+        heard = _Case(Verdict(line, False))
+        ready = deque([(heard, entry, operation)])
+        while ready:
+            case, entry, operation = current = ready.popleft()
+            try:
+                self._ledger.add(entry, operation)
+            except Refused as error:
+                case.verdict = _invalid(case.verdict.line, error)
+                case.waiting = isinstance(error, Premature)
+                if isinstance(error, Premature):
+                    self._waiters.setdefault(error.awaited, []).append(current)
+            else:
+                case.verdict, case.waiting = Verdict(case.verdict.line, True, entry.id.hex()), False
+                ready += self._waiters.pop(entry.id, [])
+        return heard
+
+
+def _invalid(line: int, error: Refused) -> Verdict:
+    return Verdict(line, False, reason=error.code, message=error.message)
 
 
 class _MemoryLedger:

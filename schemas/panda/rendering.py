@@ -17,7 +17,7 @@ def render(entry: Entry, operation: Operation, document: bytes, *, portable: boo
         "id": entry.id.hex(),
         "author": entry.author.hex(),
         "log_id": entry.log_id,
-        "seq": entry.seq,
+        "sequence": entry.seq,
         "schema": operation.schema,
         "document": document.hex(),
         "action": ACTIONS[operation.action],

@@ -31,7 +31,7 @@ def create(replica: Replica, command: commands.Send, origin: Origin) -> Reply:
             if command.messages is None:
                 raise
             raise Refused(error.code, f"message {number}: {error}") from None
-    return {"messages": written}
+    return {"messages": written, "offered": _is_offered(replica, schema)}
 
 
 def change(
@@ -47,7 +47,8 @@ def change(
         raise Refused("document_deleted", f"document {created.document.hex()} was deleted")
     log = replica.logs.log_of(created.document, replica.key)
     written = _sign(replica, log, action, created.schema, sorted(document.tips), fields)
-    return written | {"document": created.document.hex()}
+    offered = _is_offered(replica, created.schema)
+    return written | {"document": created.document.hex(), "offered": offered}
 
 
 def recover(state: PandaState, published: Signed) -> None:
@@ -66,6 +67,12 @@ def publishable(state: PandaState) -> Signed:
     """What was ever signed, held or not, so that a second loss forgets nothing either."""
     owed = state.recovering or state.signed
     return structs.replace(state.signed, entries=owed.entries, digest=owed.digest)
+
+
+def _is_offered(replica: Replica, schema: str) -> bool:
+    """False if the peer's announcement leaves the schema out, so that nobody gets the entry."""
+    announced = replica.state.announced
+    return announced is None or replica.logs.numbers[schema] in announced
 
 
 def _claim(state: PandaState, origin: Origin) -> None:
@@ -104,4 +111,4 @@ def _sign(
     entry = parse_entry(sign_entry(key, log_id, seq, skiplink, backlink, payload))
     replica.accept(entry, Operation(payload, action, schema, previous, fields))
     replica.context.count("signed")
-    return {"id": entry.id.hex(), "log_id": log_id, "seq": seq}
+    return {"id": entry.id.hex(), "log_id": log_id, "sequence": seq}

@@ -40,7 +40,7 @@ class PandaCore(Core):
         replica = self._replica
         match command:
             case commands.Log():
-                return transfer.read_log(replica.logs, command)
+                return transfer.read_log(replica, command)
             case commands.GetDocument():
                 return read_document(replica.logs, command.document)
             case commands.Announce():

@@ -88,7 +88,10 @@ class Reconciler:
         if flight.listing and not isinstance(message, messages.Payload):
             raise Refused("bad_flight", "a listing ends without its upper bound")
         if isinstance(message, messages.LowerBound):
-            self._answer(message)
+            if flight.lower is not None:
+                self._answer(message)
+            else:
+                flight.echo = message.item
             flight.lower = message.item
             return False
         if isinstance(message, messages.EmptySet) and flight.lower is None:
@@ -117,17 +120,22 @@ class Reconciler:
         flight.flights += 1
         if flight.flights >= MAX_FLIGHTS and not finished:
             raise _endless(f"{MAX_FLIGHTS} flights")
-        self._answer(terminal)
+        if flight.echo is None or flight.questioned:
+            self._answer(terminal)
+        # Otherwise the flight asked nothing: its sender has finished and would ignore an answer.
+        flight.echo, flight.done_to, flight.questioned = None, None, False
         return finished
 
     def _on_range(self, message: SessionMessage, lower: bytes) -> bytes:
         """Returns where the next range starts."""
         match message:
             case messages.Fingerprint(_, value, upper):
+                self._flight.questioned = True
                 self._on_fingerprint(value, lower, upper)
             case messages.Done(_, upper):
                 self._flight.done_to = upper
             case messages.EmptyPayload(_, upper):
+                self._flight.questioned = True
                 self._knowledge.add_gap(lower, upper)
                 if count := self._own.measure(lower, upper)[0]:
                     self._list(lower, upper, count, can_respond=False)
@@ -183,6 +191,9 @@ class Reconciler:
         self._answer(message)
 
     def _answer(self, message: SessionMessage | Listing) -> None:
+        if self._flight.echo is not None:
+            self._send(messages.LowerBound(self._id, self._flight.echo))
+            self._flight.echo = None
         if self._flight.done_to is not None:
             self._send(messages.Done(self._id, self._flight.done_to))
             self._flight.done_to = None

@@ -114,7 +114,7 @@ class Replica:
 
     def _report_fork(self, entry: Entry) -> None:
         self.context.count("forks")
-        details = {"author": entry.author.hex(), "log_id": entry.log_id, "seq": entry.seq}
+        details = {"author": entry.author.hex(), "log_id": entry.log_id, "sequence": entry.seq}
         self.context.event("fork", details | {"entry": entry.encoded.hex()})
 
     def _note_own(self, entry: Entry) -> None:

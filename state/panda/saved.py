@@ -30,6 +30,10 @@ class Flight(Struct, array_like=True):
     listing: bool = False
     flights: int = 0
     messages: int = 0
+    # The LowerBound that opens the answer, until there is something to say after it.
+    echo: bytes | None = None
+    # Whether the flight so far has a range that wants an answer, if only Done.
+    questioned: bool = False
 
 
 class SessionState(Struct, array_like=True):

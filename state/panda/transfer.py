@@ -5,27 +5,29 @@ import re
 from msgspec import Raw
 
 from ...schemas.errors import Refused, quoted
+from ...schemas.keys import SiteKeys
 from ...schemas.limits import PAGE_BYTES
+from ...schemas.names import full_address, name_of, site_of
 from ...schemas.panda import commands
-from ...schemas.panda.bamboo import parse_entry
+from ...schemas.panda.bamboo import AUTHOR_AT, parse_entry
 from ...schemas.panda.chain import Premature
 from ...schemas.panda.export import read_portable
 from ...schemas.panda.operations import decode_operation
 from ...schemas.panda.rendering import render
 from ...schemas.panda.schema_ids import check_schema
 from ..protocol import Reply
-from .logs import Logs
 from .replica import Replica
 
-# A page that is narrowed to one schema may come back short, or empty, after this many entries.
+# A narrowed page may come back short, or empty, after this many entries.
 SCANNED_PER_PAGE = 20_000
 
 
-def read_log(logs: Logs, command: commands.Log) -> Reply:
-    journal = logs.journal
+def read_log(replica: Replica, command: commands.Log) -> Reply:
+    logs, journal = replica.logs, replica.logs.journal
     if command.after is not None and not re.fullmatch("[0-9]{1,18}", command.after):
         raise Refused("bad_command", f"{quoted(command.after)} is no cursor that `log` gave")
     position = int(command.after or 0)
+    author = b"" if command.author is None else _key_of(command.author, replica.context.keys)
     wanted = None
     if command.schema is not None:
         wanted = logs.numbers.get(check_schema(command.schema))
@@ -36,7 +38,7 @@ def read_log(logs: Logs, command: commands.Log) -> Reply:
     size = 0
     while position < end and len(messages) != command.limit:
         record = journal[position]
-        if wanted in (None, record.schema):
+        if wanted in (None, record.schema) and record.entry.startswith(author, AUTHOR_AT):
             operation = decode_operation(journal.operation(position))
             line = render(parse_entry(record.entry), operation, record.document, portable=True)
             size += len(line) + 1
@@ -68,3 +70,14 @@ def import_entries(replica: Replica, command: commands.Import) -> Reply:
     result = {"imported": replica.state.entries - before, "duplicates": duplicates}
     held = sum(entry_id in replica.held for entry_id in early)
     return result | {"held": held} if held else result
+
+
+def _key_of(author: str, keys: SiteKeys) -> bytes:
+    if re.fullmatch("[0-9a-fA-F]{64}", author):
+        return bytes.fromhex(author)
+    if author.startswith("@") or site_of(address := full_address(author, keys.site)) != keys.site:
+        raise Refused(
+            "bad_author",
+            f"{quoted(author)} is no peer of this site, so name it by its key in 64 hex digits",
+        )
+    return keys.public_key(name_of(address))

@@ -1,11 +1,12 @@
 import json
+import random
 
 import msgspec
 import pytest
 
 from peerloom.schemas.errors import Refused
 from peerloom.schemas.limits import PAGE_BYTES
-from peerloom.schemas.panda.export import verify_export
+from peerloom.schemas.panda.export import causal_order, verify_export
 from peerloom.simulation.panda import read_log
 from peerloom.state.panda import transfer
 from support.panda import CHAT, NOTES, Pandas, Writer
@@ -89,7 +90,7 @@ def test_concurrent_updates_merge_to_the_same_fields_everywhere():
         read = network.call("document.get", peer=peer, document=document)
         assert read["content"] == {"a": 1, "b": 1, "c": tips[max(tips)]["c"]}
     merged = network.call("document.update", peer="bob", document=document, content={"c": 9})
-    assert (merged["seq"], read_log(network, "bob")[-1]["previous"]) == (2, sorted(tips))
+    assert (merged["sequence"], read_log(network, "bob")[-1]["previous"]) == (2, sorted(tips))
     assert network.call("document.get", peer="bob", document=document)["content"]["c"] == 9
 
 
@@ -143,3 +144,42 @@ def test_verify_names_what_is_wrong_with_each_line():
     lines = [first, third, b"{", b"[]", b'{"entry": "zz", "operation": ""}', first]
     reasons = [each.reason for each in verify_export(enumerate(lines, 1))]
     assert reasons == [None, "gap", "bad_json", "bad_message", "bad_message", None]
+
+
+def shuffled_history(seed):
+    """Three writers take turns on one document, and the export is in no order."""
+    writers = [Writer(name) for name in "abc"]
+    written = [writers[0].write(0)]
+    for turn in range(1, 30):
+        written.append(writers[turn % 3].write(0, previous=written[-1:]))
+    shuffled = random.Random(seed).sample(written, len(written))
+    return written, shuffled, [msgspec.json.encode(each) for each in shuffled]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_export_in_any_order_verifies_line_by_line_and_is_sorted_for_import(seed):
+    written, shuffled, lines = shuffled_history(seed)
+    verdicts = [(each.line, each.id) for each in verify_export(enumerate(lines, 1))]
+    assert verdicts == [(line, each.id) for line, each in enumerate(shuffled, 1)]
+    assert [json.loads(line) for line in causal_order(lines)] == written
+    lines.remove(msgspec.json.encode(written[10]))
+    valid = {each.id for each in verify_export(enumerate(lines, 1)) if each.valid}
+    assert valid == {each.id for each in written[:10]}
+    assert sorted(causal_order(lines + lines[:5])) == sorted(lines + lines[:5])
+
+
+def test_a_log_is_narrowed_to_an_author_by_name_or_key(network):
+    writer, own = Writer("outsider"), network.create("alice")
+    network.give("alice", theirs := writer.write(0))
+    assert network.ids("alice", author="alice") == [own]
+    assert network.ids("alice", author=bytes(writer.key.verify_key).hex()) == [theirs.id]
+    assert refusal(network, "log", schema=CHAT, author="bob@far").code == "bad_author"
+
+
+def test_a_write_under_a_schema_that_is_not_announced_says_that_nobody_gets_it(network):
+    assert network.call("send", peer="alice", schema=CHAT, text="x")["offered"]
+    network.announce("alice", NOTES)
+    sent = network.call("send", peer="alice", schema=CHAT, text="x")
+    deleted = network.call("document.delete", peer="alice", document=sent["messages"][0]["id"])
+    assert sent["offered"] is deleted["offered"] is False
+    assert network.call("send", peer="alice", schema=NOTES, text="x")["offered"]

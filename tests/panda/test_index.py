@@ -90,3 +90,12 @@ def test_uneven_schemas_are_still_cut_into_parts_of_about_one_size():
     bounds = [ZERO, *own.dividers(ZERO, ZERO, 16), ZERO]
     sizes = [own.measure(*bounds[at : at + 2])[0] for at in range(len(bounds) - 1)]
     assert sum(sizes) == 4000 and len(sizes) <= 16 and max(sizes) <= 500
+
+
+def test_equal_sets_take_two_flights_since_a_finished_end_gets_no_answer_r8():
+    items = [item_of(bytes([number]) * 40, 1) for number in range(1, 100)]
+    flights = reconcile(End(items), End(items))
+    assert [[type(each).__name__ for each in flight] for flight in flights] == [
+        ["LowerBound", "Fingerprint", "Terminal"],
+        ["LowerBound", "Done", "Terminal"],
+    ]

@@ -36,7 +36,7 @@ def test_a_peer_that_lost_its_state_signs_nothing_until_it_holds_its_entries_aga
     network.heal()
     network.rest()
     assert len(network.events("recovered")) == 1
-    assert update(network, document, "third")["seq"] == 3
+    assert update(network, document, "third")["sequence"] == 3
     network.create("alice")
     network.rest()
     logs = {peer: read_log(network, peer) for peer in ("alice", "bob")}
@@ -57,7 +57,7 @@ def test_an_older_checkpoint_does_not_sign_a_place_in_a_log_again():
     with pytest.raises(Refused, match="holds 1 of the 2 entries"):
         update(network, document, "would fork")
     network.rest()
-    assert update(network, document, "follows")["seq"] == 3
+    assert update(network, document, "follows")["sequence"] == 3
 
 
 def test_a_command_that_is_read_again_after_recovery_is_not_carried_out_as_a_new_one():

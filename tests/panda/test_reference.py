@@ -30,7 +30,7 @@ def test_p2panda_js_verifies_the_entries_and_operations_that_we_write():
     damaged = log[0]["message"] | {"entry": log[0]["message"]["entry"][:-4] + "0000"}
     *verdicts, refused = p2panda_js("verify", [*(entry["message"] for entry in log), damaged])
     assert "error" in refused and len(verdicts) == 512
-    names = {"id": "id", "publicKey": "author", "logId": "log_id", "seqNum": "seq"}
+    names = {"id": "id", "publicKey": "author", "logId": "log_id", "seqNum": "sequence"}
     names |= {"schemaId": "schema", "action": "action"}
     for ours, theirs in zip(log, verdicts, strict=True):
         assert {name: theirs[name] for name in names} == {n: str(ours[k]) for n, k in names.items()}

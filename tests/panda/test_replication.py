@@ -180,7 +180,7 @@ def test_a_fork_is_reported_once_each_keeps_its_own_and_other_logs_go_on():
     written = network.create("bob")
     network.rest()
     assert network.ids("alice") == [kept[0].id, written]
-    assert [(each["peer"], each["details"]["seq"]) for each in network.events("fork")] == [
+    assert [(each["peer"], each["details"]["sequence"]) for each in network.events("fork")] == [
         ("alice", 2)
     ]
     assert network.dead_reasons() == ["bad_backlink", "gap", "gap"]

@@ -47,5 +47,5 @@ def test_a_fork_a_repeat_a_wrong_order_and_a_stray_entry_are_noticed():
     logs = {peer: panda.read_log(network, peer) for peer in ("alice", "bob")}
     assert "forked at entry 2" in panda.check_forks(logs)[0]
     assert "twice" in panda.check_log("alice", logs["alice"] * 2)[0]
-    assert "comes before entry 1" in panda.check_log("alice", logs["alice"][::-1])[0]
+    assert "before one that it follows" in panda.check_log("alice", logs["alice"][::-1])[0]
     assert "should not hold 2" in panda.check_holdings("alice", logs["alice"], set())[0]

@@ -1,0 +1,140 @@
+"""p2panda: what a peer announces, its documents, and how it syncs."""
+
+import json
+from typing import Any, get_args
+
+import click
+
+from ..schemas.commands import Item
+from ..schemas.items import json_item
+from ..schemas.panda.commands import MAX_AUDIT_HOURS, Mode
+from .options import Invocation, invoked
+from .output import counted
+from .send import checked_text, warn_if_not_offered
+
+_ID = click.option("--id", "command_id", help="Makes running the same command again harmless.")
+
+
+@click.command()
+@click.argument("peer")
+@click.argument("schemas", nargs=-1)
+@click.option("--none", is_flag=True, help="Withdraw every schema.")
+@click.option(
+    "--watch/--no-watch",
+    default=None,
+    help="Also link to this site's peers that announce one of them. Default: as before.",
+)
+@invoked
+def announce(
+    run: Invocation, peer: str, schemas: tuple[str, ...], none: bool, watch: bool | None
+) -> None:
+    """Set the p2panda schemas that a peer syncs. Any that are left out are withdrawn."""
+    if none == bool(schemas):
+        raise click.UsageError("give one or more schema ids, or --none to withdraw them all")
+    result = run.client.announce(peer, *schemas, watch=watch)
+    watching = ", and watches for peers that share one" if result["watch"] else ""
+    run.report(result, f"{peer} announces {counted(len(result['schemas']), 'schema')}{watching}.")
+
+
+@click.group()
+def schema() -> None:
+    """Name p2panda schemas."""
+
+
+@schema.command("id")
+@click.argument("name")
+@invoked
+def schema_id(run: Invocation, name: str) -> None:
+    """Print a schema id made from NAME, the same on every machine. Needs no site."""
+    from ..schemas.panda import schema_ids
+
+    made = schema_ids.schema_id(name)
+    run.report({"schema": made}, made)
+
+
+@click.group()
+def document() -> None:
+    """Read, update and delete p2panda documents. `send --schema` creates them."""
+
+
+@document.command()
+@click.argument("peer")
+@click.argument("document")
+@invoked
+def get(run: Invocation, peer: str, document: str) -> None:
+    """Print a document's fields as they are now."""
+    result = run.client.document_get(peer, document)
+    fields = json.dumps(result["content"], ensure_ascii=False)
+    run.report(result, "The document was deleted." if result["deleted"] else fields)
+
+
+@document.command()
+@click.argument("peer")
+@click.argument("document")
+@click.argument("text")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "jsonl"]),
+    default="text",
+    help="With jsonl, TEXT is a JSON object of fields. Default: it is the field `text`.",
+)
+@_ID
+@invoked
+def update(
+    run: Invocation, peer: str, document: str, text: str, form: str, command_id: str | None
+) -> None:
+    """Set fields of a document that the peer holds, and keep its others."""
+    checked_text(text)
+    fields = json_item(text, typed=False) if form == "jsonl" else Item(text=text)
+    result = run.client.document_update(peer, document, fields, id=command_id)
+    run.report(result, f"Stored the update at {peer}: {result['id']}")
+    warn_if_not_offered(peer, result)
+
+
+@document.command()
+@click.argument("peer")
+@click.argument("document")
+@_ID
+@invoked
+def delete(run: Invocation, peer: str, document: str, command_id: str | None) -> None:
+    """Mark a document as deleted at every replica. Its entries stay in the logs."""
+    result = run.client.document_delete(peer, document, id=command_id)
+    run.report(result, f"Stored the delete at {peer}: {result['id']}")
+    warn_if_not_offered(peer, result)
+
+
+@click.group()
+def sync() -> None:
+    """Configure and audit p2panda sessions."""
+
+
+@sync.command()
+@click.argument("peer")
+@click.option("--mode", type=click.Choice(get_args(Mode)), help="How sessions compare logs.")
+@click.option("--remote", help="Set --mode for this one peer or address.")
+@click.option("--live/--no-live", default=None, help="Whether sessions stay open for new entries.")
+@click.option(
+    "--audit-hours", type=click.IntRange(0, MAX_AUDIT_HOURS), help="Between audits; 0 is never."
+)
+@invoked
+def configure(run: Invocation, peer: str, **settings: Any) -> None:
+    """Change how a peer syncs, and print its settings."""
+    result = run.client.sync_configure(peer, **settings)
+    modes = "".join(f", {mode} with {remote}" for remote, mode in result["modes"].items())
+    hours = result["audit_hours"]
+    audits = f"an audit every {counted(hours, 'hour')}" if hours else "no audits"
+    live = "live" if result["live"] else "not live"
+    run.report(result, f"{peer}: mode {result['mode']}{modes}; {live}; {audits}.")
+
+
+@sync.command()
+@click.argument("peer")
+@invoked
+def audit(run: Invocation, peer: str) -> None:
+    """Compare every log height with each linked peer now, trusting no fingerprint."""
+    result = run.client.sync_audit(peer)
+    run.report(result, f"{peer} began an audit with {counted(result['remotes'], 'peer')}.")
+
+
+COMMANDS = (announce, schema, document, sync)

@@ -1,0 +1,56 @@
+"""p2panda announcements, documents and sync settings. `send` with `schema` creates documents."""
+
+from ...schemas.panda import commands
+from ...schemas.panda.schema_ids import schema_id
+from .base import BaseClient, Json
+from .logs import Message, to_item
+
+
+class PandaClient(BaseClient):
+    @staticmethod
+    def schema_id(name: str) -> str:
+        """A valid schema id that depends on the name alone."""
+        return schema_id(name)
+
+    def announce(self, peer: str, *schemas: str, watch: bool | None = None) -> Json:
+        """Replace the schemas that the peer syncs. With `watch`, it finds its own links too."""
+        return self.call(commands.Announce(peer=peer, schemas=list(schemas), watch=watch))
+
+    def document_update(
+        self, peer: str, document: str, fields: Message, *, id: str | None = None
+    ) -> Json:
+        """Set these fields and keep the others. With an `id`, a second call signs nothing."""
+        item = to_item(fields)
+        return self.call(
+            commands.UpdateDocument(
+                peer=peer, document=document, text=item.text, content=item.content, id=id
+            )
+        )
+
+    def document_delete(self, peer: str, document: str, *, id: str | None = None) -> Json:
+        return self.call(commands.DeleteDocument(peer=peer, document=document, id=id))
+
+    def document_get(self, peer: str, document: str) -> Json:
+        return self.call(commands.GetDocument(peer=peer, document=document))
+
+    def sync_configure(
+        self,
+        peer: str,
+        *,
+        mode: commands.Mode | None = None,
+        remote: str | None = None,
+        live: bool | None = None,
+        audit_hours: int | None = None,
+    ) -> Json:
+        """Change the settings that are given, and return them all."""
+        if remote is not None and "@" not in remote:
+            self.require_peer(remote, may_be_removed=True)
+        return self.call(
+            commands.Configure(
+                peer=peer, mode=mode, remote=remote, live=live, audit_hours=audit_hours
+            )
+        )
+
+    def sync_audit(self, peer: str) -> Json:
+        """Start a log-height session with each linked peer. A `synced` event ends each one."""
+        return self.call(commands.Audit(peer=peer))
