@@ -81,10 +81,28 @@ class Inspect(PeerCommand, tag="inspect", kw_only=True):
     read_only = True
 
 
+class PeerOrChannelCommand(Command, kw_only=True):
+    peer: str | None = None
+    channel: str | None = None
+
+    def key(self) -> str:
+        if self.channel is not None:
+            return channel_key(self.channel)
+        return SITE_KEY if self.peer is None else peer_key(self.peer)
+
+
+class Pause(PeerOrChannelCommand, tag="pause", kw_only=True):
+    """Take a peer or a channel offline: it drops traffic, runs no timer and refuses writes."""
+
+
+class Resume(PeerOrChannelCommand, tag="resume", kw_only=True):
+    """Bring a paused peer or channel back. It catches up through its protocols."""
+
+
 class Ping(Command, tag="ping", kw_only=True):
     """Check that the query answers."""
 
     read_only = True
 
 
-COMMANDS = (CreatePeer, RemovePeer, Connect, Disconnect, Inspect, Ping)
+COMMANDS = (CreatePeer, RemovePeer, Connect, Disconnect, Inspect, Pause, Resume, Ping)

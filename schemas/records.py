@@ -105,6 +105,7 @@ class Summary(Struct, kw_only=True):
     kind: Literal["peer", "channel"]
     name: str
     removed: bool
+    paused: bool = False
     deliver: bool
     generation: int
     # The batch that wrote this record, and that batch's time.

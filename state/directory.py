@@ -20,6 +20,7 @@ def summarise(key: str, state: HostState) -> Summary:
         kind="channel" if kind == "channel" else "peer",
         name=name,
         removed=state.removed,
+        paused=state.paused,
         deliver=state.deliver,
         generation=state.generation,
         batch=0,
@@ -64,6 +65,7 @@ def recover(step: "Step", recovery: Recovery) -> None:
         return
     step.exists = True
     state.removed, state.deliver = summary.removed, summary.deliver
+    state.paused = summary.paused
     for name, total in summary.counters.items():
         state.counters[name] = max(total, state.counters.get(name, 0))
     for protocol, published in summary.protocols.items():

@@ -37,6 +37,8 @@ def run_command(step: Step, record: Input) -> None:
     step.count("commands")
     if command.owner is None:
         reply = _run_host_command(step, command)
+    elif step.state.paused and not command.read_only:
+        raise Refused("paused", f"{quoted(step.name)} is paused; resume it first")
     else:
         reply = step.core(command.owner).on_command(command, origin)
     if reply is not None:
@@ -56,6 +58,13 @@ def _check_target(step: Step, command: Command) -> None:
         check_peer_name(command.peer)
     if isinstance(command, commands.ChannelCommand):
         check_channel_name(command.channel)
+    if isinstance(command, commands.PeerOrChannelCommand):
+        if (command.peer is None) == (command.channel is None):
+            raise Refused("bad_command", f"{command.operation()!r} takes 'peer' or 'channel'")
+        if command.peer is not None:
+            check_peer_name(command.peer)
+        elif not step.exists:
+            raise Refused("unknown_channel", f"no peer has joined channel {quoted(step.name)}")
     if command.key() != step.key:
         raise Refused("bad_command", "the command gives 'peer' or 'channel' more than once")
     if step.is_channel:
@@ -86,7 +95,7 @@ def _run_host_command(step: Step, command: Command) -> Reply:
         case commands.RemovePeer():
             for link in list(step.state.links.values()):
                 step.drop_neighbour(link.remote)
-            step.state.removed = True
+            step.state.removed, step.state.paused = True, False
             return {"removed": True}
         case commands.Connect():
             remote = full_address(command.to, step.keys.site)
@@ -99,6 +108,12 @@ def _run_host_command(step: Step, command: Command) -> Reply:
             connected = remote in step.state.neighbours
             step.drop_neighbour(remote)
             return {"to": remote, "was_connected": connected}
+        case commands.Pause() | commands.Resume():
+            was_paused, step.state.paused = step.state.paused, isinstance(command, commands.Pause)
+            if was_paused and not step.state.paused:
+                # The remotes may be deep in their backoff.
+                step.links.reopen_all()
+            return {"paused": step.state.paused, "was_paused": was_paused}
         case commands.Inspect():
             return inspect(step)
     assert isinstance(command, commands.Ping) and step.key == SITE_KEY
@@ -124,6 +139,7 @@ def inspect(step: Step) -> dict[str, Any]:
     return {
         "address": step.address,
         "now": step.now,
+        "paused": state.paused,
         "wake": state.wake,
         "pace_ms": state.pace_ms,
         "neighbours": state.neighbours,

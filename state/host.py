@@ -134,12 +134,14 @@ class Host:
                     raise Refused("too_large", f"the record is over {INPUT_BYTES:,} bytes")
                 if record.topic == topics.COMMANDS:
                     run_command(step, record)
+                elif step.state.paused:
+                    step.count("paused_drops", record.topic != topics.TICK)
                 elif record.topic in topics.CHANNEL_TOPICS:
                     receive_broadcast(step, record)
                 elif record.topic != topics.TICK and (envelope := _open_or_reject(step, record)):
                     receive_envelope(step, envelope)
             position = envelope = None
-            if with_timers:
+            if with_timers and not step.state.paused:
                 step.fire_timers()
             step.finish()
         except (MemoryError, OSError):

@@ -33,6 +33,7 @@ class RetryQueue(Struct, array_like=True):
 
 class HostState(Struct, omit_defaults=True):
     removed: bool = False
+    paused: bool = False
     deliver: bool = True
     public_key: bytes | None = None
     generation: int = 0

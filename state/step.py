@@ -150,7 +150,7 @@ class Step:
             self.retries.finish()
             for protocol, core in self.cores.items():
                 self.state.cores[protocol] = CoreState.of(core, protocol in self._resumed)
-        wake = self._earliest_deadline()
+        wake = None if self.state.paused else self._earliest_deadline()
         # Spark loses a timer that is registered again at the moment being handled.
         self.state.wake = None if wake is None else max(wake, self.now + 1, not_before)
         publish_summary(self)

@@ -1,0 +1,74 @@
+import pytest
+
+from peerloom.schemas import topics
+from peerloom.schemas.errors import Refused
+from peerloom.simulation.network import Faults, Network
+
+
+def ring(seed=0, faults=None):
+    network, names = Network(seed, faults), ("a", "b", "c", "d")
+    for name, following in zip(names, (*names[1:], "a"), strict=True):
+        network.submit("peer.create", peer=name)
+        network.submit("follow", peer=name, author="a")
+        network.submit("connect", peer=name, to=following)
+    assert network.settle()
+    return network
+
+
+def held(network, peer):
+    return len(network.call("log", peer=peer)["messages"])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_others_route_around_a_paused_peer_and_it_catches_up_when_resumed(seed):
+    network = ring(seed, Faults(crash=0.1))
+    network.call("send", peer="a", text="before")
+    network.settle()
+    assert network.call("pause", peer="b") == {"paused": True, "was_paused": False}
+    network.call("send", peer="a", text="meanwhile")
+    network.run_for(600_000)
+    assert [held(network, peer) for peer in "abcd"] == [2, 1, 2, 2]
+    summary = network.summary("peer/b")
+    assert summary.paused and summary.wake is None and summary.counters["paused_drops"]
+
+    network.heal()
+    assert network.call("resume", peer="b") == {"paused": False, "was_paused": True}
+    network.run_for(10_000)
+    assert held(network, "b") == 2
+    assert network.settle() and network.records(topics.DEAD) == []
+
+
+def test_a_paused_peer_refuses_writes_but_what_came_before_in_the_batch_stands():
+    network = ring()
+    network.submit("send", peer="a", text="before")
+    network.submit("pause", peer="a")
+    with pytest.raises(Refused, match="'a' is paused; resume it"):
+        network.call("send", peer="a", text="after")
+    network.call("resume", peer="a")
+    assert network.settle()
+    assert [held(network, peer) for peer in "abcd"] == [1] * 4
+
+
+def test_a_pause_outlives_the_loss_of_the_checkpoint():
+    network = ring()
+    network.call("pause", peer="b")
+    network.lose_state("peer/b")
+    assert network.call("inspect", peer="b")["paused"]
+
+
+@pytest.mark.parametrize(
+    ("target", "code"),
+    [
+        ({}, "bad_command"),
+        ({"peer": "a", "channel": "c"}, "bad_command"),
+        ({"peer": "_site"}, "bad_name"),
+        ({"peer": "nobody"}, "unknown_peer"),
+        ({"channel": "nowhere"}, "unknown_channel"),
+    ],
+)
+def test_a_pause_needs_one_target_that_exists(target, code):
+    network = ring()
+    with pytest.raises(Refused) as refusal:
+        network.call("pause", **target)
+    assert refusal.value.code == code
+    assert not any(key.startswith("channel/") for key in network.sites["sim"].directory)
