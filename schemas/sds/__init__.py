@@ -1,0 +1,1 @@
+"""Scalable Data Sync: group logs over an unreliable broadcast, with repair."""

@@ -1,0 +1,42 @@
+"""What a broadcast must satisfy before any member sees it."""
+
+from ..errors import Refused, quoted
+from ..limits import FRAME_BYTES, KIB
+from .wire import Message, decode
+
+# As JSON, with every byte escaped, this still fits in one record.
+CONTENT_BYTES = 128 * KIB
+LABEL_BYTES = 512
+HISTORY_ENTRIES = 1024
+
+
+def read_broadcast(frame: bytes, channel: str) -> Message:
+    if len(frame) > FRAME_BYTES:
+        raise Refused("too_large", f"an SDS message has at most {FRAME_BYTES:,} bytes")
+    message = decode(frame)
+    if message.kind != "sync":
+        check_content(message.content or b"")
+    if message.channel_id != channel:
+        raise Refused(
+            "misrouted", f"the message is for channel {quoted(message.channel_id)}, not for its key"
+        )
+    if not message.sender_id or not message.message_id:
+        raise Refused("bad_message", "an SDS message needs a sender_id and a message_id")
+    entries = message.causal_history + message.repair_request
+    if len(entries) > HISTORY_ENTRIES:
+        raise Refused("too_large", f"an SDS message names at most {HISTORY_ENTRIES:,} others")
+    labels = [message.sender_id.encode(), message.message_id.encode()]
+    for entry in entries:
+        labels += entry.message_id.encode(), (entry.sender_id or "").encode()
+        labels.append(entry.retrieval_hint or b"")
+    if max(map(len, labels)) > LABEL_BYTES:
+        raise Refused("too_large", f"an id or a hint has at most {LABEL_BYTES} bytes")
+    return message
+
+
+def check_content(content: bytes) -> bytes:
+    if len(content) > CONTENT_BYTES:
+        raise Refused(
+            "too_large", f"content of {len(content):,} bytes is over the limit of {CONTENT_BYTES:,}"
+        )
+    return content

@@ -1,0 +1,199 @@
+"""The SDS core: commands, broadcasts and timers of one channel."""
+
+from typing import Any
+
+import msgspec
+from msgspec import msgpack
+
+from ...schemas.commands import Command, Item
+from ...schemas.errors import Refused, quoted
+from ...schemas.names import check_peer_name
+from ...schemas.records import Input
+from ...schemas.sds import commands
+from ...schemas.sds.content import content_bytes
+from ...schemas.sds.ids import hint_for
+from ...schemas.sds.settings import SettingChanges, Settings, changed
+from ...schemas.sds.wire import Entry, Message
+from ..context import Context
+from ..protocol import Core, Origin, Reply
+from . import views
+from .channel import Channel
+from .listener import Listener
+from .parts import Parts
+from .saved import Faults, load_channel
+
+# The ids of this many messages fit in one result.
+MESSAGES_PER_SEND = 8000
+
+
+class SdsCore(Core):
+    def __init__(self, context: Context, saved: bytes | None) -> None:
+        super().__init__(context, saved)
+        self._exists = saved is not None
+        self._state = load_channel(saved)
+        self._channel = Channel(context, self._state)
+        self._roster = self._channel.roster
+        self._parts = Parts(self._channel)
+        self._parts.archive.expire()
+
+    def on_command(self, command: Command, origin: Origin) -> Reply:
+        self._exists |= isinstance(command, commands.Join | commands.ConfigureChannel)
+        if not self._exists:
+            name = quoted(self.context.name)
+            raise Refused("unknown_channel", f"no peer has joined channel {name}")
+        match command:
+            case commands.Send():
+                return self._send(command, origin)
+            case commands.Log():
+                return views.log_page(self._channel, command)
+            case commands.Join():
+                return self._join(command, origin)
+            case commands.Leave():
+                return self._leave(command.peer)
+            case commands.Members():
+                return views.members_page(self._channel, command)
+            case commands.ConfigureChannel():
+                self._configure(command.settings)
+                return {"settings": self._state.settings}
+            case commands.InjectFaults():
+                return self._inject(command)
+        assert isinstance(command, commands.InspectChannel)
+        return views.inspect_channel(self._channel, command.peer)
+
+    def on_broadcast(self, record: Input) -> None:
+        try:
+            Listener(self._parts).hear(record)
+        except Refused as error:
+            # Anyone can write rubbish to the topic, and undoing the step for each would be slow.
+            self.context.reject(error)
+
+    def on_timer(self) -> None:
+        parts = self._parts
+        parts.outgoing.review_filters()
+        parts.repair.respond()
+        parts.outgoing.resend()
+        parts.serving.fire()
+        parts.asking.fire()
+        requests_due = parts.repair.requests_due()
+        if requests_due is not None and requests_due <= self.context.now:
+            parts.speaker.send_requests()
+        parts.syncs.fire()
+
+    def on_recover(self, summary: dict[str, Any]) -> None:
+        """Members and settings come back, and the newest messages are asked for."""
+        state, roster = self._state, self._roster
+        self._exists = True
+        state.settings = msgspec.convert(summary["settings"], Settings)
+        state.faults = msgspec.convert(summary["faults"], Faults)
+        state.clock = max(state.clock, summary["clock"])
+        published, stores = dict.fromkeys(summary["members"]), set(summary["stores"])
+        for name in [name for name in roster.seats if name not in published]:
+            self._leave(name)
+        for name in published:
+            seat = roster.seats[name] if name in roster.seats else roster.add(name, state.clock)
+            roster[seat].clock = max(roster[seat].clock, state.clock)
+            roster.set_store(seat, name in stores)
+        heads = [
+            Entry(head["id"], hint_for(head["timestamp"]), head["author"])
+            for head in summary["heads"]
+        ]
+        reminder = Message("", "", self.context.name, state.clock, heads)
+        self._parts.incoming.notice(reminder, roster.everyone, signed=True)
+        self._parts.asking.begin(roster.everyone)
+        self._parts.syncs.stir()
+
+    def flush(self) -> None:
+        self._parts.outgoing.review_filters()
+        self._parts.archive.expire()
+        self._channel.save()
+
+    def deadline(self) -> int | None:
+        parts, ledger, state = self._parts, self._channel.ledger, self._state
+        deadlines = (
+            ledger.next_due("responses"),
+            ledger.next_due("resends"),
+            parts.repair.requests_due(),
+            parts.archive.deadline(),
+            parts.serving.deadline(),
+            state.catch_up.due if state.catch_up else None,
+            state.sync.due,
+        )
+        return min((each for each in deadlines if each is not None), default=None)
+
+    def summary(self) -> dict[str, Any]:
+        return views.summarise(self._channel)
+
+    def inspect(self) -> dict[str, Any]:
+        return views.inspect_channel(self._channel, None)
+
+    def save(self) -> bytes:
+        return msgpack.encode(self._state)
+
+    def _send(self, command: commands.Send, origin: Origin) -> Reply:
+        seat, speaker = self._roster.seat_of(command.peer), self._parts.speaker
+        contents = [content_bytes(item) for item in _items(command)]
+        if command.ephemeral:
+            numbered = enumerate(contents)
+            sent = [speaker.send_ephemeral(seat, each, origin, at) for at, each in numbered]
+        else:
+            sent = [speaker.send(seat, content, origin) for content in contents]
+            self._parts.syncs.stir()
+        return {"messages": sent}
+
+    def _join(self, command: commands.Join, origin: Origin) -> Reply:
+        roster, name = self._roster, check_peer_name(command.peer)
+        if command.settings is not None:
+            self._configure(command.settings)
+        joined = name not in roster.seats
+        if joined:
+            # One less, so that a message sent in this very millisecond bears it.
+            seat = roster.add(name, max(origin.timestamp - 1, self._state.clock))
+            self._parts.asking.begin(1 << seat)
+            if self._channel.ledger.index("log"):
+                self._parts.syncs.stir()
+        seat = roster.seats[name]
+        if command.store is not None:
+            roster.set_store(seat, command.store)
+        return {"address": roster.address(seat), "joined": joined, "store": roster[seat].store}
+
+    def _leave(self, name: str) -> Reply:
+        channel, seat = self._channel, self._roster.seats.get(name)
+        if seat is None:
+            return {"left": False}
+        self._parts.outgoing.abandon(seat)
+        self._parts.asking.drop(1 << seat)
+        self._parts.serving.drop(seat)
+        channel.filters.drop(seat)
+        for message_id in list(channel.heads):
+            channel.drop_head(message_id, 1 << seat)
+        self._roster.remove(seat)
+        return {"left": True}
+
+    def _configure(self, changes: SettingChanges) -> None:
+        before = self._state.settings
+        after = self._state.settings = changed(before, changes, self.context.site)
+        for site in after.sites.values():
+            self.context.keys.shared_key(site.site_key)
+        if after.sites.keys() - before.sites.keys():
+            self._parts.asking.begin(self._roster.everyone)
+        if after != before and self._channel.ledger.index("log"):
+            self._state.sync.due = None
+            self._parts.syncs.stir()
+
+    def _inject(self, command: commands.InjectFaults) -> Reply:
+        faults = self._state.faults
+        for name in command.isolated:
+            self._roster.seat_of(name)
+        faults.loss, faults.isolated = command.loss, sorted(set(command.isolated))
+        return {"loss": faults.loss, "isolated": faults.isolated}
+
+
+def _items(command: commands.Send) -> list[Item]:
+    given = (command.text is not None) + bool(command.content) + (command.messages is not None)
+    if given != 1:
+        raise Refused("bad_command", "'send' takes one of 'text', 'content' and 'messages'")
+    if command.messages is None:
+        return [Item(command.text, command.content)]
+    if len(command.messages) > MESSAGES_PER_SEND:
+        raise Refused("too_large", f"one 'send' takes at most {MESSAGES_PER_SEND:,} messages")
+    return command.messages

@@ -1,0 +1,148 @@
+"""A sorted set of byte strings in the store: a B+ tree whose nodes are read as they are needed."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+
+from msgspec import Struct, msgpack
+
+from ..store import Store
+
+FANOUT = 48
+
+
+class Root(Struct, array_like=True):
+    """What the owner keeps, so that the size and the first key cost no read."""
+
+    size: int = 0
+    first: bytes | None = None
+    node: int | None = None
+    nodes_made: int = 0
+
+
+class _Node(Struct, array_like=True):
+    # In a branch, keys[i] is the lower bound of children[i + 1].
+    keys: list[bytes]
+    children: list[int]
+
+
+_NODE = msgpack.Decoder(_Node)
+
+
+class Index:
+    """Do not change it while iterating. Nodes are dropped when empty, and never merged."""
+
+    def __init__(self, store: Store, prefix: bytes, root: Root) -> None:
+        self._store = store
+        self._prefix = prefix
+        self._root = root
+        self._nodes: dict[int, _Node] = {}
+        self._changed: dict[int, _Node | None] = {}
+
+    def __len__(self) -> int:
+        return self._root.size
+
+    @property
+    def first(self) -> bytes | None:
+        return self._root.first
+
+    def add(self, key: bytes) -> None:
+        """The key must not be in the set."""
+        root = self._root
+        if root.node is None:
+            root.node = self._make([key], [])
+        elif split := self._insert(root.node, key):
+            root.node = self._make([split[0]], [root.node, split[1]])
+        root.size += 1
+        if root.first is None or key < root.first:
+            root.first = key
+
+    def remove(self, key: bytes) -> None:
+        root = self._root
+        if root.node is None:
+            raise KeyError(key)
+        if self._delete(root.node, key):
+            root.node = None
+        root.size -= 1
+        if key == root.first:
+            root.first = next(self.ascending(), None)
+
+    def ascending(self, start: bytes = b"") -> Iterator[bytes]:
+        """The keys from `start` on."""
+        return iter(()) if self._root.node is None else self._ascend(self._root.node, start)
+
+    def descending(self, end: bytes) -> Iterator[bytes]:
+        """The keys below `end`, greatest first."""
+        return iter(()) if self._root.node is None else self._descend(self._root.node, end)
+
+    def save(self) -> None:
+        for number, node in self._changed.items():
+            if node is None:
+                self._store.delete(self._key(number))
+            else:
+                self._store.put(self._key(number), msgpack.encode(node))
+        self._changed.clear()
+
+    def _insert(self, number: int, key: bytes) -> tuple[bytes, int] | None:
+        """Returns the lower bound and the number of a new right sibling, if the node split."""
+        node = self._load(number)
+        at = bisect_right(node.keys, key)
+        if not node.children:
+            node.keys.insert(at, key)
+        elif split := self._insert(node.children[at], key):
+            node.keys.insert(at, split[0])
+            node.children.insert(at + 1, split[1])
+        else:
+            return None
+        self._changed[number] = node
+        if len(node.keys) <= FANOUT:
+            return None
+        half = FANOUT // 2
+        bound = node.keys[half]
+        right = self._make(node.keys[half + bool(node.children) :], node.children[half + 1 :])
+        del node.keys[half:], node.children[half + 1 :]
+        return bound, right
+
+    def _delete(self, number: int, key: bytes) -> bool:
+        """Returns whether the node is gone."""
+        node = self._load(number)
+        at = bisect_right(node.keys, key)
+        if not node.children:
+            if node.keys[at - 1] != key:
+                raise KeyError(key)
+            del node.keys[at - 1]
+        elif self._delete(node.children[at], key):
+            del node.children[at], node.keys[max(at - 1, 0) : max(at, 1)]
+        else:
+            return False
+        gone = not (node.keys or node.children)
+        self._changed[number] = None if gone else node
+        return gone
+
+    def _ascend(self, number: int, start: bytes) -> Iterator[bytes]:
+        node = self._load(number)
+        if not node.children:
+            yield from node.keys[bisect_left(node.keys, start) :]
+        for child in node.children[bisect_right(node.keys, start) :]:
+            yield from self._ascend(child, start)
+
+    def _descend(self, number: int, end: bytes) -> Iterator[bytes]:
+        node = self._load(number)
+        below = bisect_left(node.keys, end)
+        if not node.children:
+            yield from reversed(node.keys[:below])
+        for child in reversed(node.children[: below + 1]):
+            yield from self._descend(child, end)
+
+    def _make(self, keys: list[bytes], children: list[int]) -> int:
+        number = self._root.nodes_made
+        self._root.nodes_made += 1
+        self._nodes[number] = self._changed[number] = _Node(keys, children)
+        return number
+
+    def _load(self, number: int) -> _Node:
+        if number not in self._nodes:
+            self._nodes[number] = _NODE.decode(self._store.get(self._key(number)) or b"")
+        return self._nodes[number]
+
+    def _key(self, number: int) -> bytes:
+        return self._prefix + number.to_bytes(6)

@@ -1,0 +1,32 @@
+"""The bound of every buffer. docs/sds.md says what happens at each."""
+
+from ...schemas.limits import MIB
+
+MEMBERS = 4096
+
+# For each member. Unsigned broadcasts may fill only half of the last two.
+OUTGOING = 50_000
+WAITING = 10_000
+MISSING = 4096
+
+# For the channel.
+RESPONSES = 4096
+LOST = 10_000
+TOMBSTONES = 10_000
+HEADS = 256
+MENTIONS = 64
+EPHEMERAL_IDS = 256
+CATCH_UP_REQUESTS = 16
+
+# For each broadcast.
+REQUESTS_SENT = 3
+REQUESTS_HEARD = 16
+SYNC_HEADS = 32
+SYNC_WINDOW = 20
+
+# For each step.
+REBROADCAST_BYTES = 4 * MIB
+FILTER_BYTES = 8 * MIB
+FILTERS_REVIEWED = 8
+REQUEST_SYNCS = 64
+RECORDS_SWEPT = 1024
