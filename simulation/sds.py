@@ -61,12 +61,17 @@ def simulate(plan: Plan, settings: Mapping[str, Any] | None = None) -> Report:
 
     # Deliveries are taken first, so that nothing which arrives during the reading counts.
     streams = delivered_streams(network)
-    delivered = {member: streams.get((member, channel_key(DEFAULT_CHANNEL)), []) for member in members}
+    delivered = {
+        member: streams.get((member, channel_key(DEFAULT_CHANNEL)), []) for member in members
+    }
     violations = [f"message {each} went out as two different frames" for each in wiretap.forked]
     complete = 0
     for member in members:
         log = read_log(network, DEFAULT_CHANNEL, member)
-        problems = [*check_log(log, sent), *check_deliveries(delivered[member], sent, wiretap.histories)]
+        problems = [
+            *check_log(log, sent),
+            *check_deliveries(delivered[member], sent, wiretap.histories),
+        ]
         violations += [f"{member}: {problem}" for problem in problems]
         complete += not problems
 

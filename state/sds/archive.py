@@ -22,10 +22,9 @@ class Archive:
         """The record that holds a content message, or None if the message has expired."""
         timestamp = message.lamport_timestamp or 0
         record = self._ledger.get(message.message_id)
-        if record is not None and record.presence is Presence.EXPIRED:
-            # A tombstone left by an unproven claim must not bury the true message.
-            if _proof(message, body) <= record.proof:
-                return None
+        # A tombstone left by an unproven claim must not bury the true message.
+        if record and record.presence is Presence.EXPIRED and _proof(message, body) <= record.proof:
+            return None
         if place(timestamp, message.message_id) <= self._channel.horizon:
             # Anyone can put an old timestamp on an id, so that proves nothing against a hint.
             if record is not None and not record.held and _may_close(record, body):
@@ -46,7 +45,7 @@ class Archive:
             if record is None:
                 break
             self._expire(record)
-        for name, limit in (("tombstones", limits.TOMBSTONES), ("lost", limits.LOST)):
+        for name, limit in (("tombstones", limits.TOMBSTONES), ("abandoned", limits.ABANDONED)):
             index = self._ledger.index(name)
             while len(index) > limit and index.first:
                 record = self._ledger.at(index.first)
@@ -57,7 +56,7 @@ class Archive:
 
     def deadline(self) -> int | None:
         channel, retain_ms = self._channel, self._channel.settings.retain_ms
-        firsts = [self._ledger.index(name).first for name in ("log", "wanted", "lost")]
+        firsts = [self._ledger.index(name).first for name in ("log", "wanted", "abandoned")]
         oldest = min(filter(None, firsts), default=None)
         if oldest is None:
             return None
@@ -108,7 +107,7 @@ class Archive:
     def _next_to_expire(self) -> Record | None:
         channel, log = self._channel, self._ledger.index("log")
         horizon = channel.horizon
-        for name in ("log", "wanted", "lost"):
+        for name in ("log", "wanted", "abandoned"):
             first = self._ledger.index(name).first
             if first is not None and first <= horizon:
                 channel.state.floor = max(channel.state.floor, first)
@@ -128,6 +127,7 @@ class Archive:
             self._ledger.drop_body(record)
             record.forget(-1)
             record.presence = Presence.EXPIRED
+            record.published = record.heard = False
         self._channel.drop_head(record.id)
         self._channel.count("expired", was_held)
         self._incoming.release(record)

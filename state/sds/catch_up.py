@@ -41,9 +41,9 @@ class Asking:
     def progress(self, timestamp: int, members: int) -> None:
         """While old messages keep arriving, asking again would only restart the stream."""
         catch_up, channel = self._state.catch_up, self._channel
-        if catch_up and catch_up.tries and members & self._waiting():
-            if timestamp < channel.now - channel.settings.repair_min_ms:
-                catch_up.due = self._next_try()
+        is_old = timestamp < channel.now - channel.settings.repair_min_ms
+        if is_old and catch_up and catch_up.tries and members & self._waiting():
+            catch_up.due = self._next_try()
 
     def hear(self, sync: Message, members: int) -> None:
         catch_up, roster = self._state.catch_up, self._channel.roster

@@ -38,7 +38,9 @@ def _index_keys(record: Record) -> _Keys:
     elif record.presence is Presence.EXPIRED:
         keys["tombstones"] = record.place
     else:
-        keys["wanted" if record.requests else "lost"] = record.place
+        keys["wanted" if record.requests else "abandoned"] = record.place
+    if record.lost:
+        keys["lost"] = record.place
     if record.requests:
         keys["requests"] = place(min(each.due for each in record.requests.values()), record.id)
     if record.responses:

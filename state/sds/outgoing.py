@@ -104,7 +104,9 @@ class OutgoingBuffer:
         with self._ledger.edit(record):
             outgoing.hits.append(sender)
             outgoing.due = self._next_resend(possibly_acknowledged=True)
-        channel.reports.event("possibly_acknowledged", channel.roster[outgoing.seat].name, record.id)
+        channel.reports.event(
+            "possibly_acknowledged", channel.roster[outgoing.seat].name, record.id
+        )
 
     def _close(self, record: Record, event: str, reason: str | None = None) -> None:
         if record.outgoing is not None:

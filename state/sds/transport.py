@@ -62,9 +62,9 @@ class Transport:
         if record is not None and record.held:
             # An outside participant repairs the very frame, but need not keep its headers.
             known = channel.ledger.body(record)
-            if known.signature and known.frame == frame:
-                if signature == known.signature or (is_open and signature is None):
-                    return known
+            vouched = signature == known.signature or (is_open and signature is None)
+            if vouched and known.signature and known.frame == frame:
+                return known
         if signature is None or not signatures.is_signed_by(sender, site_key, frame, signature):
             raise Refused("forged_sender", f"the message lacks the signature of {quoted(sender)}")
         if message.kind == "content" and not has_own_id(message):
