@@ -113,7 +113,7 @@ def decode(frame: bytes) -> Message:
         _entries(proto.causal_history),
         _optional(proto, "bloom_filter"),
         _entries(proto.repair_request),
-        _optional(proto, "content"),
+        proto.content or None,
     )
 
 

@@ -95,14 +95,15 @@ class Archive:
             self._incoming.recheck([record.id])
 
     def _is_over_size(self) -> bool:
-        settings = self._channel.settings
-        return any(
+        settings, log = self._channel.settings, self._ledger.index("log")
+        over = any(
             limit is not None and amount > limit
             for amount, limit in (
-                (len(self._ledger.index("log")), settings.retain_messages),
+                (len(log), settings.retain_messages),
                 (self._channel.state.stored_bytes, settings.retain_bytes),
             )
         )
+        return over and log.first is not None and not _is_in_flight(self._ledger.at(log.first))
 
     def _next_to_expire(self) -> Record | None:
         channel, log = self._channel, self._ledger.index("log")
@@ -131,6 +132,11 @@ class Archive:
         self._channel.drop_head(record.id)
         self._channel.count("expired", was_held)
         self._incoming.release(record)
+
+
+def _is_in_flight(record: Record) -> bool:
+    """A message that has just been sent must outlast its way to the other members."""
+    return not record.heard and record.outgoing is not None and not record.outgoing.resends
 
 
 def _may_close(record: Record, body: Body) -> bool:

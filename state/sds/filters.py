@@ -59,12 +59,12 @@ class Filters:
         capacity = self._state.settings.filter_capacity
         kept = self._filters.get(seat) or self._load(seat)
         if kept is not None and kept.shape == shape and end - kept.read <= capacity:
-            self._fill(kept, seat)
+            self._fill(kept, self._received(seat, kept.read))
         if kept is None or kept.shape != shape or kept.read < end or kept.ids > capacity:
             # A full filter would acknowledge anything, so it starts again from the newest ids.
-            start = max(end - capacity // 2, self._roster[seat].journal_start)
+            start = max(end - capacity, self._roster[seat].journal_start)
             kept = _Filter(shape, bytearray(shape.size), 0, start)
-            self._fill(kept, seat)
+            self._fill(kept, self._received(seat, start)[-capacity // 2 :])
         self._filters[seat] = kept
         return bytes(kept.data)
 
@@ -78,12 +78,14 @@ class Filters:
         for seat, kept in self._filters.items():
             self._store.put(_filter_key(seat), msgpack.encode(kept))
 
-    def _fill(self, kept: _Filter, seat: int) -> None:
-        for hashes, members in self._lines(kept.read):
-            if unpack(members) >> seat & 1:
-                kept.shape.insert(kept.data, hashes)
-                kept.ids += 1
+    def _fill(self, kept: _Filter, ids: list[Hashes]) -> None:
+        for hashes in ids:
+            kept.shape.insert(kept.data, hashes)
+        kept.ids += len(ids)
         kept.read = self._state.journal_length
+
+    def _received(self, seat: int, start: int) -> list[Hashes]:
+        return [hashes for hashes, members in self._lines(start) if unpack(members) >> seat & 1]
 
     def _lines(self, start: int) -> Iterator[_Line]:
         number, skipped = divmod(start, PAGE_LINES)

@@ -29,7 +29,9 @@ def mesh(edges, **settings):
             for other in names
             if other != name
         }
-        rooms[name] = Room("alice", network=network, at=name, sites=sites, **settings)
+        rooms[name] = Room(network=network, at=name, sites=sites, **settings)
+    for room in rooms.values():
+        room.join("alice")
     network.run_for(5 * MINUTE)
     return network, rooms
 
@@ -92,9 +94,11 @@ def test_a_site_cannot_speak_for_another_or_choose_an_id_and_a_stranger_cannot_s
     signed_at(keys_of(network, "b"), "alice@b", "chosen")
     signed_at(impostor, "alice@z")
     signed_at(keys_of(network, "b"), "alice@b")
+    forwarded = room.counter("forwarded")
+    network.run_batch()
     assert [entry["author"] for entry in room.log("alice")] == ["alice@b"]
     assert room.dead() == ["forged_sender"] * 3 + ["bad_id", "unknown_sender"]
-    assert room.counter("forwarded") == rooms["a"].counter("syncs") + 1
+    assert room.counter("forwarded") == forwarded + 1
 
 
 def test_a_site_entry_needs_a_real_key_and_another_name():

@@ -13,6 +13,8 @@ from support.sds import Room
 
 pytestmark = pytest.mark.vectors
 
+EMPTY_CONTENT = b"\xa2\x01\x00"
+
 
 def load(name, key):
     data = (VECTORS / "sds" / name).read_bytes()
@@ -60,7 +62,11 @@ def test_s1_frames_read_and_write_as_the_reference_does():
             continue
         assert wire.decode(frame) == message_of(case["fields"]), case["name"]
         if case["canonical"]:
-            assert wire.encode(message_of(case["fields"])) == frame, case["name"]
+            message = message_of(case["fields"])
+            # The reference reads empty content as absent, so `fields` cannot tell the two apart.
+            if message.content is None and frame.endswith(EMPTY_CONTENT):
+                message.content = b""
+            assert wire.encode(message) == frame, case["name"]
 
 
 def test_the_reference_ids_are_recognised():
