@@ -15,6 +15,7 @@ from .text import read_lines
 
 # Numbers are left as text: only the ends of each value are wanted.
 _SCANNER = json.JSONDecoder(parse_int=str, parse_float=str)
+_SAMPLED = 20
 _BETWEEN = re.compile(r"[\s,]*")
 
 
@@ -56,17 +57,18 @@ def exporting_protocols() -> list[str]:
     return [name for name in protocol_names() if find_spec(f".{name}.export", __package__)]
 
 
-def protocol_of(message: bytes) -> str:
-    """Whose form a value of an export has."""
-    return "panda" if import_module(".panda.export", __package__).is_portable(message) else "ebt"
+def protocol_of(items: Iterable[tuple[int, bytes]]) -> str:
+    """Whose form an export has. It looks past the first item, which may be damaged."""
+    is_portable = import_module(".panda.export", __package__).is_portable
+    return "panda" if any(is_portable(item) for _, item in islice(items, _SAMPLED)) else "ebt"
 
 
 def verify(protocol: str | None, items: Iterable[tuple[int, bytes]]) -> Iterator[Verdict]:
-    """Without `protocol`, the first item tells it."""
+    """Without `protocol`, the first items tell it."""
     if protocol is None:
         items = iter(items)
-        first = list(islice(items, 1))
-        protocol, items = protocol_of(first[0][1] if first else b""), chain(first, items)
+        first = list(islice(items, _SAMPLED))
+        protocol, items = protocol_of(first), chain(first, items)
     if protocol not in exporting_protocols():
         known = " or ".join(exporting_protocols())
         raise UsageError(f"{quoted(protocol)} has no exports; choose {known}")

@@ -129,7 +129,7 @@ class LogClient(BaseClient):
                 return self.import_(peer, stream, protocol=protocol)
         name = str(getattr(source, "name", "the export"))
         items = list(exports.read_export(source, name))
-        protocol = protocol or exports.protocol_of(items[0][1] if items else b"")
+        protocol = protocol or exports.protocol_of(items)
         _check_export(protocol, items, name)
         messages = [item for _, item in items]
         if protocol == "ebt":

@@ -16,7 +16,7 @@ from ...schemas.names import peer_key
 from ...schemas.network import NetworkPlan, PeerPlan
 from ...schemas.panda.commands import MAX_ANNOUNCED
 from ...schemas.panda.content import document_item
-from ...schemas.panda.export import causal_order, is_portable, read_portable
+from ...schemas.panda.export import causal_order, read_portable
 from ...schemas.panda.schema_ids import schema_id
 from ..demo import Stage
 
@@ -96,10 +96,9 @@ def play(stage: Stage, material: Material) -> dict[str, Any]:
 
 def _is_export(data: bytes) -> bool:
     try:
-        _, first = next(exports.read_export(io.BytesIO(data), ""))
-    except (StopIteration, UsageError):
+        return exports.protocol_of(exports.read_export(io.BytesIO(data), "")) == "panda"
+    except UsageError:
         return False
-    return is_portable(first)
 
 
 def _read_export(data: bytes, name: str) -> Material:

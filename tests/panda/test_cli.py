@@ -39,6 +39,10 @@ def test_verify_gives_a_verdict_for_each_entry(flags, entries, tmp_path, capsys)
     with pytest.raises(SystemExit, match="1"):
         run(["verify", str(path), *flags])
     assert "line 6: the operation has 1 bytes" in capsys.readouterr().out
+    path.write_text("# a comment\n" + lines_of(entries))
+    with pytest.raises(SystemExit, match="1"):
+        run(["verify", str(path), *flags])
+    assert "4 messages: 3 valid" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
