@@ -75,7 +75,7 @@ class Stack:
         )
         self._held.callback(running_file(config).unlink, missing_ok=True)
         self._say("Starting Kafka and Spark" if self.broker else "Starting Spark")
-        self._launch_driver(recover)
+        self.launch_driver(recover=recover)
         if self.broker is not None:
             self.start_broker()
         self._await_query()
@@ -95,7 +95,7 @@ class Stack:
         self._record()
 
     def start_driver(self, *, recover: bool = False) -> None:
-        self._launch_driver(recover)
+        self.launch_driver(recover=recover)
         self._await_query()
 
     def stop_driver(self, *, gently: bool = True) -> None:
@@ -133,7 +133,8 @@ class Stack:
         except Timeout:
             raise PeerloomError(f"site {self.config.name!r} is already running") from None
 
-    def _launch_driver(self, recover: bool) -> None:
+    def launch_driver(self, *, recover: bool = False) -> None:
+        """Returns at once, and sends the query nothing."""
         data = self.config.data
         for report in ("driver.started", "driver.failed"):
             (data / report).unlink(missing_ok=True)

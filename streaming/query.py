@@ -102,5 +102,5 @@ class SiteQuery:
             format="kafka",
             mode="append",
             **self._kafka_options,
-            **{"kafka.compression.type": "lz4", "kafka.batch.size": "262144"},
+            **{"kafka.batch.size": "262144"},
         )

@@ -7,6 +7,7 @@ import time
 from typing import NamedTuple
 
 from peerloom.connectors.reader import TopicReader
+from peerloom.schemas.network import NetworkPlan, PeerPlan
 
 PATIENCE_SECONDS = 180
 
@@ -28,6 +29,16 @@ def read_topic(client, topic):
 
 def read_json(client, topic):
     return [json.loads(record.value()) for record in read_topic(client, topic)]
+
+
+def link_pair(client, prefix):
+    """Two new peers with a link that is up. The second follows the first."""
+    alice, bob = f"{prefix}alice", f"{prefix}bob"
+    client.apply(NetworkPlan({alice: PeerPlan(connect=[bob]), bob: PeerPlan(follow=[alice])}))
+    eventually(
+        lambda: client.call({"op": "send", "peer": alice, "messages": []})["followers"], "the link"
+    )
+    return alice, bob
 
 
 class Ran(NamedTuple):

@@ -1,0 +1,62 @@
+"""A site as a user runs it: `init`, `up`, `down`, `recover` and Ctrl-C."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from functools import partial
+
+import psutil
+import pytest
+
+from support.docs import examples
+from support.stack import eventually, peerloom_command, run_cli
+
+
+@pytest.fixture
+def own(alone, tmp_path):
+    cli = partial(run_cli, "--dir", tmp_path)
+    cli("init")
+    yield cli
+    cli("down")
+
+
+def texts(ran):
+    return [entry["content"]["text"] for entry in ran.lines]
+
+
+def test_a_site_loses_and_repeats_nothing_through_down_up_and_recover(own, tmp_path):
+    bootstrap = own("up", "--detach", "--json").lines[0]["bootstrap"]
+    assert "already running" in own("up", expect=1).err
+    program = examples("docs/kafka.md", "python")[0].replace("127.0.0.1:9092", bootstrap)
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=180)
+    sent = ["hello from Kafka", *(f"line {n}" for n in range(300))]
+    own("send", "alice", stdin="\n".join(sent[1:]).encode())
+    own("down")
+
+    own("up", "--detach")
+    own("send", "alice", "after the restart")
+    sent.append("after the restart")
+    assert texts(own("tail", "bob", "--from-start", "--limit", len(sent), "--json")) == sent
+    log = own("log", "bob", "--json")
+    assert texts(log) == sent and log.lines[0]["id"] == printed.strip()
+    assert own("log", "alice", "--json").out == log.out
+    own("down")
+
+    shutil.rmtree(tmp_path / ".peerloom/checkpoint")
+    command = peerloom_command("recover", "--json", "--dir", tmp_path)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as foreground:
+        try:
+            assert json.loads(foreground.stdout.readline())["bootstrap"] == bootstrap
+            own("send", "alice", "after the recovery")
+            eventually(lambda: len(own("log", "bob", "--json").lines) > len(sent), "bob's copy")
+            assert own("log", "bob", "--json").lines[:-1] == log.lines
+            family = psutil.Process(foreground.pid).children(recursive=True)
+            assert sum(member.name() == "java" for member in family) == 2
+        finally:
+            foreground.send_signal(signal.SIGINT)
+        terminal = foreground.stderr.read().decode()
+    assert foreground.returncode == 0
+    assert terminal.splitlines() == ["Starting Kafka and Spark", "Site main is stopped."]
+    assert [each for each in family if each.is_running() and each.status() != "zombie"] == []
