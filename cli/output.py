@@ -49,13 +49,13 @@ def counted(number: int, noun: str) -> str:
 
 
 @contextmanager
-def byte_progress(label: str) -> Iterator[Callable[[int, int], None]]:
+def byte_progress(label: str) -> Iterator[Callable[[int, int | None], None]]:
     """Gives `advance(size, total)`. A bar appears at the first call, and ends at its total."""
     columns = (TextColumn(printable(label), markup=False), BarColumn(), DownloadColumn())
     bar = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
-    task = bar.add_task(label)
+    task = bar.add_task(label, total=None)
 
-    def advance(size: int, total: int) -> None:
+    def advance(size: int, total: int | None) -> None:
         bar.start()
         bar.update(task, advance=size, total=total)
         if bar.finished:

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from .swarm.plan import NodePlan, node_commands
 from .toml import convert, read_toml
 
 
@@ -15,6 +16,7 @@ class PeerPlan(Struct, forbid_unknown_fields=True):
     deliver: bool | None = None
     announce: list[str] | None = None
     watch: bool | None = None
+    swarm: NodePlan | bool = False
 
     def __post_init__(self) -> None:
         if self.watch is not None and self.announce is None:
@@ -45,6 +47,7 @@ class NetworkPlan(Struct, forbid_unknown_fields=True):
         ]
         for name, plan in plans:
             commands += [{"op": "connect", "peer": name, "to": each} for each in plan.connect]
+            commands += node_commands(name, plan.swarm)
         return commands + self.commands
 
 

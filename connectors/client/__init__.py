@@ -4,9 +4,10 @@ from .ebt import EbtClient
 from .logs import LogClient
 from .panda import PandaClient
 from .peers import PeerClient
+from .swarm import SwarmClient
 
 
-class Client(PeerClient, LogClient, EbtClient, PandaClient):
+class Client(PeerClient, LogClient, EbtClient, PandaClient, SwarmClient):
     """A connection to one site. Safe to share between threads."""
 
 

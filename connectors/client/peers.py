@@ -12,6 +12,7 @@ from ...schemas.panda.commands import Announce
 from ...schemas.panda.schema_ids import sorted_schemas
 from ...schemas.records import Summary
 from ...schemas.registry import parse_command
+from ...schemas.swarm.plan import with_bootnodes
 from ...schemas.validation import nearest
 from .base import BaseClient, Json, encode_json
 
@@ -50,7 +51,7 @@ class PeerClient(BaseClient):
     def apply(self, network: NetworkPlan | str | Path) -> Json:
         """Create what a network file describes. It is checked whole before anything is sent."""
         plan = network if isinstance(network, NetworkPlan) else load_network(Path(network))
-        steps = plan.to_commands()
+        steps = with_bootnodes(plan.to_commands(), self.directory())
         self._check_plan(steps)
         answers = [self.submit(step) for step in steps]
         failures = []
@@ -109,7 +110,7 @@ class PeerClient(BaseClient):
         named = [step.get(key) for key in ("peer", "to", "target", "author")]
         addresses = [
             full_address(each, self.site)
-            for each in (*named, *step.get("authors", ()))
+            for each in (*named, *step.get("authors", ()), *(step.get("bootnodes") or ()))
             if isinstance(each, str) and not is_feed_id(each)
         ]
         if step["op"] == "connect" and addresses[0] == addresses[-1]:

@@ -47,6 +47,8 @@ class BuyBatch(SwarmCommand, tag="stamp.buy", kw_only=True):
     amount: Annotated[str, Meta(pattern="^[0-9]+$", max_length=78)] = "0"
     label: Annotated[str, Meta(max_length=256)] = ""
     signer: Owner | None = None
+    # Answer with a usable batch of the same label and terms, if there is one.
+    reuse: bool = False
 
 
 class ListBatches(SwarmCommand, tag="stamp.list", kw_only=True):

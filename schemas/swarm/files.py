@@ -28,15 +28,15 @@ def split(pieces: Iterable[bytes]) -> Iterator[Chunk]:
     levels: list[list[Branch]] = [[]]
     for payload in _leaves(pieces):
         yield from _add(levels, 0, make_chunk(payload))
-    height = 0
-    while height < len(levels) - 1 or len(levels[height]) > 1:
-        branches, levels[height] = levels[height], []
-        height += 1
+    level = 0
+    while level < len(levels) - 1 or len(levels[level]) > 1:
+        branches, levels[level] = levels[level], []
+        level += 1
         if len(branches) == 1:
             # A lone reference is carried up, not wrapped.
-            levels[height] += branches
+            levels[level] += branches
         elif branches:
-            yield from _add(levels, height, _parent(branches))
+            yield from _add(levels, level, _parent(branches))
 
 
 def file_size(root: Chunk) -> int:
@@ -46,15 +46,21 @@ def file_size(root: Chunk) -> int:
     return size
 
 
+def height(span: int) -> int:
+    """The levels of a tree above its leaves."""
+    levels = 0
+    while PAYLOAD_BYTES * BRANCHES**levels < span:
+        levels += 1
+    return levels
+
+
 def leaf_payload(leaf: Branch, data: bytes) -> bytes:
     return _payload(leaf, data, leaf.span)
 
 
 def children(parent: Branch, data: bytes) -> list[Branch]:
     """The children of a chunk whose span is over one payload, each with the span it must have."""
-    each = PAYLOAD_BYTES
-    while each * BRANCHES < parent.span:
-        each *= BRANCHES
+    each = PAYLOAD_BYTES * BRANCHES ** (height(parent.span) - 1)
     count = -(-parent.span // each)
     payload = _payload(parent, data, count * ADDRESS_BYTES)
     return [
@@ -92,15 +98,15 @@ def _leaves(pieces: Iterable[bytes]) -> Iterator[bytes]:
         yield rest
 
 
-def _add(levels: list[list[Branch]], height: int, data: bytes) -> Iterator[Chunk]:
+def _add(levels: list[list[Branch]], level: int, data: bytes) -> Iterator[Chunk]:
     chunk = Chunk(hash_chunk(data), data)
     yield chunk
-    if height == len(levels):
+    if level == len(levels):
         levels.append([])
-    levels[height].append(Branch(chunk.address, span_of(data)))
-    if len(levels[height]) == BRANCHES:
-        full, levels[height] = levels[height], []
-        yield from _add(levels, height + 1, _parent(full))
+    levels[level].append(Branch(chunk.address, span_of(data)))
+    if len(levels[level]) == BRANCHES:
+        full, levels[level] = levels[level], []
+        yield from _add(levels, level + 1, _parent(full))
 
 
 def _parent(branches: list[Branch]) -> bytes:

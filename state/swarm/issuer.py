@@ -65,6 +65,11 @@ class Issuer:
         return [] if stored is None else _OWNED.decode(stored)
 
     def buy(self, terms: BuyBatch, origin: Origin, *, automatic: bool = False) -> Owned:
+        owner = bytes.fromhex(terms.signer) if terms.signer else self._node.identity[0].eth
+        wanted = (terms.label, terms.amount, owner, terms.depth, terms.immutable)
+        for owned in self.batches if terms.reuse else ():
+            if owned.usable and (owned.label, owned.amount, *owned.batch[1:]) == wanted:
+                return owned
         if len(self.batches) >= MAX_BATCHES and not automatic:
             raise Refused("too_many_batches", f"a node keeps at most {MAX_BATCHES} batches")
         context, keys = self._node.context, self._node.context.keys
@@ -72,7 +77,6 @@ class Issuer:
         nonce = keys.derive(
             "swarm batch", context.address, *moment, self._node.state.holdings.epoch
         )
-        owner = bytes.fromhex(terms.signer) if terms.signer else self._node.identity[0].eth
         batch = Batch(batch_id(keys.site_key, nonce), owner, terms.depth, terms.immutable)
         certificate = wire.Certificate(
             BatchID=batch.id,

@@ -1,0 +1,127 @@
+"""Swarm nodes and their postage batches."""
+
+import time
+from typing import Any
+
+import click
+
+from .options import Invocation, invoked
+from .output import counted, say, show, show_json, show_table
+
+JOIN_SECONDS = 60
+
+
+@click.group()
+def swarm() -> None:
+    """Make peers Swarm nodes, and see how they stand."""
+
+
+@swarm.command()
+@click.argument("peers", nargs=-1, required=True)
+@click.option(
+    "--bootnode",
+    "bootnodes",
+    multiple=True,
+    help="Join through this node. Default: the site's oldest nodes, or the first of PEERS.",
+)
+@click.option("--bin-size", type=int, help="Peers that saturate a bin. Default: 8.")
+@click.option("--reserve-chunks", type=int, help="The most chunks to store. Default: 4,194,304.")
+@click.option("--cache-chunks", type=int, help="The most chunks to cache. Default: 4,096.")
+@click.option("--payment-threshold", type=int, help="The debt allowed to each peer.")
+@click.option("--timeout-ms", type=int, help="How long one attempt may take. Default: 30,000.")
+@click.option("--hedge-ms", type=int, help="When to ask one more peer. Default: 2,000.")
+@click.option("--wait/--no-wait", default=True, help="Whether to wait until they have joined.")
+@invoked
+def start(
+    run: Invocation, peers: tuple[str, ...], bootnodes: tuple[str, ...], wait: bool, **settings: Any
+) -> None:
+    """Make peers nodes. For a node, change only the settings that are given."""
+    statuses = run.client.swarm_start(*peers, bootnodes=bootnodes or None, **settings)
+    if wait:
+        started = zip(peers, statuses, strict=True)
+        _await_joining(run, {peer for peer, status in started if status["dialling"]})
+        statuses = list(run.client.call_all({"op": "swarm.status", "peer": each} for each in peers))
+    for peer, node in zip(peers, statuses, strict=True):
+        run.report(
+            node, f"{peer} is node {node['overlay']}, with {counted(node['peers'], 'peer')}."
+        )
+
+
+@swarm.command("list")
+@invoked
+def list_nodes(run: Invocation) -> None:
+    """List the nodes, oldest first. JSON: a line for each."""
+    _show_all(
+        run,
+        run.client.swarm_list(),
+        ("peer", "overlay", "peers", "depth", "radius", "chunks", "cached", "queued"),
+    )
+
+
+@swarm.command()
+@click.argument("peer")
+@invoked
+def status(run: Invocation, peer: str) -> None:
+    """Show a node's place in the network, its stores and its settings."""
+    node = run.client.swarm_status(run.client.require_node(peer))
+    if run.json:
+        show_json(node)
+        return
+    settings = node.pop("settings")
+    for name, value in (node | settings).items():
+        shown = ", ".join(map(str, value)) if isinstance(value, list) else value
+        show(f"{name:<18} {shown}".rstrip())
+
+
+@click.group()
+def stamp() -> None:
+    """Buy and list postage batches. They cost nothing: the site signs them."""
+
+
+@stamp.command()
+@click.argument("peer")
+@click.option("--depth", type=int, default=24, show_default=True, help="It has 2^depth stamps.")
+@click.option("--label", default="", help="A name for `put --batch`.")
+@click.option("--immutable/--mutable", default=True, help="When full, fail or replace old chunks.")
+@click.option("--signer", help="The Ethereum address that signs its stamps. Default: the node.")
+@click.option("--reuse", is_flag=True, help="Buy none if the node has one with these terms.")
+@invoked
+def buy(run: Invocation, peer: str, signer: str | None, **terms: Any) -> None:
+    """Create a batch at a node, and print its id."""
+    signer = signer and signer.removeprefix("0x")
+    batch = run.client.stamp_buy(run.client.require_node(peer), signer=signer, **terms)
+    run.report(batch, batch["batch"])
+
+
+@stamp.command("list")
+@click.argument("peer")
+@invoked
+def list_batches(run: Invocation, peer: str) -> None:
+    """List the batches that were bought at a node. JSON: a line for each."""
+    _show_all(
+        run,
+        run.client.stamp_list(run.client.require_node(peer)),
+        ("batch", "depth", "utilization", "immutable", "usable", "label"),
+    )
+
+
+def _show_all(run: Invocation, rows: list[dict[str, Any]], columns: tuple[str, ...]) -> None:
+    if run.json:
+        for row in rows:
+            show_json(row)
+    else:
+        headings = [each.upper() for each in columns]
+        show_table(headings, ([row[each] for each in columns] for row in rows))
+
+
+def _await_joining(run: Invocation, waiting: set[str]) -> None:
+    deadline = time.monotonic() + JOIN_SECONDS
+    while waiting and time.monotonic() < deadline:
+        time.sleep(0.2)
+        nodes = run.client.swarm_list()
+        waiting -= {each["peer"] for each in nodes if each["ready"] and not each["dialling"]}
+    if waiting:
+        say(f"Still joining after {JOIN_SECONDS} s: {', '.join(sorted(waiting))}")
+
+
+COMMANDS = (swarm, stamp)

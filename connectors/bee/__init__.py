@@ -1,0 +1,5 @@
+"""The part of Bee's HTTP API that bee-js needs for bytes, chunks and stamps, for one node."""
+
+from .app import bee_app
+
+__all__ = ["bee_app"]

@@ -1,0 +1,111 @@
+"""Swarm nodes, their batches and their chunks."""
+
+from base64 import b64decode
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ...schemas.errors import Refused, quoted
+from ...schemas.names import full_address, name_of, site_of
+from ...schemas.swarm.commands import Upload
+from ...schemas.swarm.inputs import MAX_FILE_BYTES, is_hash, read_reference
+from ...schemas.swarm.plan import nodes_among, with_bootnodes
+from ...schemas.validation import nearest
+from .base import BaseClient, Json
+from .swarm_files import Download, Progress, Source, put_file
+
+
+class SwarmClient(BaseClient):
+    def swarm_start(
+        self, *peers: str, bootnodes: Sequence[str] | None = None, **settings: int | None
+    ) -> list[Json]:
+        """Make peers nodes, or change their settings. By default they join the site's nodes."""
+        for peer in peers:
+            self.require_peer(peer)
+        for address in (full_address(each, self.site) for each in bootnodes or ()):
+            if site_of(address) == self.site and name_of(address) not in peers:
+                self.require_node(name_of(address))
+        steps = [
+            {"op": "swarm.start", "peer": peer, "bootnodes": bootnodes, **settings}
+            for peer in peers
+        ]
+        return list(self.call_all(with_bootnodes(steps, self.directory())))
+
+    def swarm_status(self, peer: str) -> Json:
+        return self.call({"op": "swarm.status", "peer": peer})
+
+    def swarm_list(self) -> list[Json]:
+        """Each node's summary from `directory`, oldest first."""
+        nodes = nodes_among(self.directory())
+        return [{"peer": each.name, **each.protocols["swarm"]} for each in nodes]
+
+    def stamp_buy(self, peer: str, **terms: Any) -> Json:
+        """The terms are `depth`, `immutable`, `label`, `amount`, `signer` and `reuse`."""
+        return self.call({"op": "stamp.buy", "peer": peer, **terms})
+
+    def stamp_list(self, peer: str) -> list[Json]:
+        return self.call({"op": "stamp.list", "peer": peer})["batches"]
+
+    def chunk_put(
+        self,
+        peer: str,
+        chunks: Iterable[bytes | Upload],
+        *,
+        batch: str | None = None,
+        deferred: bool = False,
+    ) -> Json:
+        """Push up to 128 chunks, each with its span."""
+        uploads = [each if isinstance(each, Upload) else Upload(each) for each in chunks]
+        command = {"op": "chunk.put", "peer": peer, "chunks": uploads}
+        return self.call(command | {"batch": batch, "deferred": deferred})
+
+    def chunk_get(self, peer: str, references: Iterable[str]) -> list[bytes | Refused]:
+        """Retrieve up to 128 chunks: each one's data, or its own error."""
+        checked = [read_reference(each).hex() for each in references]
+        chunks = self.call({"op": "chunk.get", "peer": peer, "references": checked})["chunks"]
+        return [
+            b64decode(each["data"]) if "data" in each else Refused(**each["error"])
+            for each in chunks
+        ]
+
+    def put(
+        self,
+        source: Source,
+        *,
+        peer: str | None = None,
+        batch: str | None = None,
+        deferred: bool | None = False,
+        max_bytes: int = MAX_FILE_BYTES,
+        progress: Progress | None = None,
+    ) -> Json:
+        """Upload a path, bytes, a binary file or pieces of bytes. `batch` is an id or a label.
+
+        It waits for every receipt unless `deferred`. With None it waits too, but a chunk that
+        the node has to try again is no failure.
+        """
+        peer = self.require_node(peer)
+        if batch is not None and not is_hash(batch):
+            batch = self._batch_labelled(peer, batch)
+        return put_file(self, peer, source, max_bytes, batch, deferred, progress)
+
+    def get(self, reference: str, *, peer: str | None = None) -> Download:
+        """Retrieve a file's root. The rest comes as the result is iterated over."""
+        address = read_reference(reference)
+        return Download(self, self.require_node(peer), address)
+
+    def require_node(self, peer: str | None) -> str:
+        """That peer if it is a node; without a name, the site's oldest node."""
+        if peer is None:
+            if nodes := nodes_among(self.directory()):
+                return nodes[0].name
+            raise Refused("not_a_node", "no peer is a Swarm node; make some with `swarm start`")
+        if not self.require_peer(peer).protocols.get("swarm"):
+            why = f"peer {peer!r} is no Swarm node; make it one with `swarm start`"
+            raise Refused("not_a_node", why)
+        return peer
+
+    def _batch_labelled(self, peer: str, label: str) -> str:
+        latest = {each["label"]: each["batch"] for each in self.stamp_list(peer) if each["label"]}
+        if label not in latest:
+            hint = nearest(label, latest)
+            raise Refused("unknown_batch", f"no batch {quoted(label)} was bought at {peer}{hint}")
+        return latest[label]
