@@ -73,7 +73,7 @@ class RunningNode:
 
     def on_frames(self, remote: str, frames: list[bytes]) -> None:
         for encoded in frames:
-            if not self.node.context.is_up(remote):
+            if remote in self.conduct.to_disconnect or not self.node.context.is_up(remote):
                 break
             try:
                 if (frame := wire.unpack(encoded)) is not None:

@@ -2,6 +2,7 @@
 
 import itertools
 from base64 import b64decode
+from functools import cache
 from hashlib import shake_256
 
 from peerloom.schemas import topics
@@ -20,6 +21,7 @@ from peerloom.state.swarm import SwarmCore
 
 # There and back, and shorter than any timeout.
 MOMENT_MS = 1_000
+NEVER_MS = 3_600_000
 
 
 def shake(label, size):
@@ -29,6 +31,17 @@ def shake(label, size):
 def chunk_of(payload):
     data = make_chunk(payload)
     return Chunk(hash_chunk(data), data)
+
+
+@cache
+def one_bucket():
+    """Three chunks whose addresses start with the same 16 bits."""
+    buckets = {}
+    for chunk in (chunk_of(b"%d" % number) for number in itertools.count()):
+        rivals = buckets.setdefault(chunk.address[:2], [])
+        rivals.append(chunk)
+        if len(rivals) == 3:
+            return rivals
 
 
 class Puppet:
@@ -244,6 +257,10 @@ def nearest_first(puppets, chunk):
 def asked(puppets, kind):
     """Who was sent a request of this kind since the last call, with its frame."""
     return [(each, frame) for each in puppets for frame in each.hear(kind) if frame.message]
+
+
+def deliver(puppet, request, chunk):
+    puppet.say(Kind.DELIVERY, wire.Delivery(Data=chunk.data), request.stream)
 
 
 def ignores_pushes(node, remote, frame):

@@ -1,6 +1,5 @@
 """The HTTP API on a real socket, over simulated nodes."""
 
-import itertools
 import socket
 
 import httpx
@@ -10,7 +9,7 @@ from peerloom.connectors.bee import bodies
 from peerloom.schemas.swarm import files
 from peerloom.schemas.swarm.chunks import hash_chunk, make_chunk
 from peerloom.schemas.swarm.signing import Signer, keccak
-from support.swarm import World, chunk_of, shake
+from support.swarm import World, one_bucket, shake
 from support.swarm_client import SimulatedClient, bee_js, serving
 
 LIMIT = 100_000
@@ -148,14 +147,8 @@ def test_a_single_owner_chunk_needs_its_owners_signature(http):
 
 
 def test_a_full_bucket_asks_for_payment(http):
-    buckets = {}
-    for chunk in (chunk_of(b"%d" % number) for number in itertools.count()):
-        rivals = buckets.setdefault(chunk.address[:2], [])
-        rivals.append(chunk)
-        if len(rivals) == 3:
-            break
     small = {"swarm-postage-batch-id": http.post("/stamps/1/17").json()["batchID"]}
-    answers = [http.post("/chunks", content=each.data, headers=small) for each in rivals]
+    answers = [http.post("/chunks", content=each.data, headers=small) for each in one_bucket()]
     assert [each.status_code for each in answers] == [201, 201, 402]
 
 
