@@ -7,6 +7,7 @@ import click
 
 from ..schemas import exports
 from ..schemas.errors import UsageError
+from ..schemas.heads import read_heads
 from .options import Invocation, invoked
 from .output import counted, say, show, show_json
 
@@ -41,6 +42,7 @@ def import_(run: Invocation, peer: str, file: IO[bytes], protocol: str | None) -
 @click.option("--author", help="Only this author: a peer's name, a feed id or a p2panda key.")
 @click.option("--schema", help="Only this p2panda schema.")
 @click.option("--output", "-o", type=click.File("wb", atomic=True), help="Default: stdout.")
+@click.option("--heads", is_flag=True, help="Only where each log ends, for `verify --expect`.")
 @_PROTOCOL
 @invoked
 def export(
@@ -48,11 +50,12 @@ def export(
     peer: str,
     output: IO[bytes] | None,
     protocol: str | None,
+    heads: bool,
     **narrowing: str | None,
 ) -> None:
     """Write the signed messages that a peer holds, one to a line."""
     written = 0
-    for line in run.client.export(peer, protocol=protocol, **narrowing):
+    for line in run.client.export(peer, protocol=protocol, heads=heads, **narrowing):
         written += 1
         if output is None:
             show_json(line)
@@ -60,27 +63,44 @@ def export(
             output.write(line + b"\n")
     if output is not None:
         output.flush()
-        run.report({"exported": written}, f"Exported {counted(written, 'message')}.")
+        noun = "head" if heads else "message"
+        run.report({"exported": written}, f"Exported {counted(written, noun)}.")
 
 
 @click.command()
 @click.argument("file", type=click.File("rb"))
+@click.option(
+    "--expect",
+    type=click.File("rb"),
+    help="Also require every log to reach its head in this file, from `export --heads`.",
+)
 @_PROTOCOL
 @invoked
-def verify(run: Invocation, file: IO[bytes], protocol: str | None) -> None:
-    """Check an export without a site. JSON: a line per message."""
+def verify(
+    run: Invocation, file: IO[bytes], expect: IO[bytes] | None, protocol: str | None
+) -> None:
+    """Check an export without a site. JSON: a line per message, and per missing head."""
+    heads = read_heads(expect, expect.name) if expect else []
+    missing = {head.id: head for head in heads}
     seen = invalid = 0
     for verdict in exports.verify(protocol, exports.read_export(file, file.name)):
         seen += 1
         invalid += not verdict.valid
+        if verdict.valid:
+            missing.pop(verdict.id or "", None)
         if run.json:
             show_json(verdict)
         elif not verdict.valid:
             show(f"line {verdict.line}: {verdict.message or verdict.reason}")
-    if not seen:
+    if not seen and not heads:
         raise UsageError(f"{file.name} holds no messages")
-    (say if run.json else show)(f"{counted(seen, 'message')}: {seen - invalid:,} valid.")
-    if invalid:
+    for head in missing.values():
+        sentence = f"{head.log} does not reach its head, message {head.sequence:,}"
+        verdict = {"valid": False, "reason": "missing_head", "message": sentence, "head": head}
+        run.report(verdict, sentence)
+    whole = f" {counted(len(heads), 'log')}: {len(heads) - len(missing):,} whole." * bool(heads)
+    (say if run.json else show)(f"{counted(seen, 'message')}: {seen - invalid:,} valid.{whole}")
+    if invalid or missing:
         sys.exit(1)
 
 

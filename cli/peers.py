@@ -6,6 +6,7 @@ import click
 
 from ..schemas.network import load_network
 from ..schemas.records import Summary
+from .identity import adopt, export_key
 from .options import Invocation, invoked
 from .output import counted, show_json, show_table
 
@@ -15,15 +16,41 @@ def peer() -> None:
     """Create, list and remove peers."""
 
 
+peer.add_command(export_key)
+
+
 @peer.command()
 @click.argument("names", nargs=-1, required=True)
 @click.option("--deliver/--no-deliver", default=None, help="Whether it writes to `delivered`.")
+@click.option(
+    "--key-file",
+    type=click.Path(path_type=Path),
+    help="Adopt the Scuttlebutt identity in this `secret` file.",
+)
+@click.option(
+    "--sequence",
+    type=click.IntRange(0),
+    help="How many messages the adopted feed has. Default: what linked peers report.",
+)
 @invoked
-def create(run: Invocation, names: tuple[str, ...], deliver: bool | None) -> None:
+def create(
+    run: Invocation,
+    names: tuple[str, ...],
+    deliver: bool | None,
+    key_file: Path | None,
+    sequence: int | None,
+) -> None:
     """Create peers. Each one's key derives from the site secret and its name."""
+    if key_file is not None or sequence is not None:
+        if key_file is None or len(names) != 1:
+            raise click.UsageError("to adopt an identity, give one name and --key-file")
+        adopt(run, names[0], deliver, key_file, sequence)
+        return
     commands = ({"op": "peer.create", "peer": name, "deliver": deliver} for name in names)
     for result in run.client.call_all(commands):
         feed = f"@{result['public_key']}.ed25519"
+        if not result["created"]:
+            feed = run.client.feed_of(result["address"].partition("@")[0])
         state = "Created" if result["created"] else "Already there:"
         run.report(result | {"feed": feed}, f"{state} {result['address']}, feed {feed}")
 

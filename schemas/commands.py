@@ -57,6 +57,9 @@ class CreatePeer(PeerCommand, tag="peer.create", kw_only=True):
     """Create a peer. Creating it again is harmless, and applies `deliver` if that is given."""
 
     deliver: bool | None = None
+    # An existing Scuttlebutt identity: its private key sealed for this site, and its feed's length.
+    sealed_key: Annotated[bytes, Meta(min_length=80, max_length=80)] | None = None
+    sequence: Annotated[int, Meta(ge=0, lt=2**30)] | None = None
 
 
 class RemovePeer(PeerCommand, tag="peer.remove", kw_only=True):

@@ -1,6 +1,6 @@
 """Carries out one command: the host's own, or a protocol's."""
 
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from xxhash import xxh3_128_digest
@@ -18,6 +18,7 @@ from ..schemas.names import (
 )
 from ..schemas.records import Input
 from ..schemas.registry import parse_command, salvage_labels
+from .ebt import EbtCore
 from .protocol import Origin, Reply
 from .retries import Remembered
 from .step import Step
@@ -127,11 +128,14 @@ def _create(step: Step, command: commands.CreatePeer) -> Reply:
     for protocol, core_type in step.host.core_types.items():
         if core_type.always_on:
             step.core(protocol)
-    return {
+    reply = {
         "address": step.address,
         "public_key": step.keys.public_key(step.name),
         "created": created,
     }
+    if command.sealed_key is not None or command.sequence is not None:
+        reply |= cast(EbtCore, step.core("ebt")).adopt(command, created=created)
+    return reply
 
 
 def inspect(step: Step) -> dict[str, Any]:

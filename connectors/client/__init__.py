@@ -4,10 +4,11 @@ from .ebt import EbtClient
 from .logs import LogClient
 from .panda import PandaClient
 from .peers import PeerClient
+from .sites import SitesClient
 from .swarm import SwarmClient
 
 
-class Client(PeerClient, LogClient, EbtClient, PandaClient, SwarmClient):
+class Client(PeerClient, LogClient, EbtClient, PandaClient, SwarmClient, SitesClient):
     """A connection to one site. Safe to share between threads."""
 
 

@@ -18,6 +18,7 @@ from ...schemas.records import Summary
 from ...schemas.validation import nearest
 from ..directory import Directory
 from ..kafka import KafkaAccess, Unreachable
+from .adopted import AdoptedPeers
 from .calls import Calls
 
 Json = dict[str, Any]
@@ -106,6 +107,13 @@ class BaseClient:
         if summary.removed and not may_be_removed:
             raise Refused("peer_removed", f"peer {name!r} was removed")
         return summary
+
+    def feed_of(self, peer: str) -> str:
+        return self.require_peer(peer, may_be_removed=True).protocols.get("ebt", {}).get("feed", "")
+
+    def name_adopted(self, commands: Iterable[Json]) -> list[Json]:
+        """The commands with adopted peers named as the query knows them."""
+        return list(map(AdoptedPeers(self.site, self.directory().values()).rename, commands))
 
 
 def encode_json(value: object) -> bytes:

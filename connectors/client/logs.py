@@ -14,6 +14,7 @@ from ...schemas import exports
 from ...schemas.commands import Item
 from ...schemas.ebt.export import read_position
 from ...schemas.errors import Refused, UsageError
+from ...schemas.heads import heads_of
 from ...schemas.panda.export import causal_order
 from ...schemas.rawjson import decode_json
 from ...schemas.registry import command_types
@@ -64,6 +65,8 @@ class LogClient(BaseClient):
     def log_page(self, peer: str, *, after: str | None = None, **narrowing: Any) -> Page:
         """One page of one protocol's log. `Page.next` is the `after` of the next."""
         command = {"op": "log", "peer": peer, **_given(after=after, **narrowing)}
+        if "author" in command:
+            (command,) = self.name_adopted([command])
         return decode_json(self.wait_raw(self.submit(command)), Page)
 
     def log(
@@ -110,15 +113,19 @@ class LogClient(BaseClient):
         )
 
     def export(
-        self, peer: str, *, protocol: str | None = None, **narrowing: Any
+        self, peer: str, *, protocol: str | None = None, heads: bool = False, **narrowing: Any
     ) -> Iterator[bytes]:
         """The signed messages, a line of JSON each, in the form that `import_` reads.
 
         Without `protocol`: p2panda's if `schema` is given or the peer holds no others, else EBT's.
+        With `heads`, a line for the end of each log instead, as `verify --expect` reads them.
         """
         protocol = protocol or ("panda" if narrowing.get("schema") else self._main_protocol(peer))
-        for line in self.log_lines(peer, protocol=protocol, **narrowing):
-            yield bytes(decode_json(line, _Exportable).message)
+        lines = self.log_lines(peer, protocol=protocol, **narrowing)
+        if heads:
+            yield from map(encode_json, heads_of(lines))
+        else:
+            yield from (bytes(decode_json(line, _Exportable).message) for line in lines)
 
     def import_(
         self, peer: str, source: str | Path | IO[bytes], *, protocol: str | None = None

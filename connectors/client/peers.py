@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...schemas import commands
+from ...schemas.ebt.identity import read_key_file
 from ...schemas.errors import Refused, UsageError, quoted
 from ...schemas.names import SITE_KEY, check_peer_name, full_address, name_of, site_of
 from ...schemas.network import NetworkPlan, load_network
@@ -14,6 +15,7 @@ from ...schemas.records import Summary
 from ...schemas.registry import parse_command
 from ...schemas.swarm.plan import with_bootnodes
 from ...schemas.validation import nearest
+from .adopted import seal_key
 from .base import BaseClient, Json, encode_json
 
 
@@ -21,8 +23,19 @@ class PeerClient(BaseClient):
     def ping(self) -> Json:
         return self.call(commands.Ping())
 
-    def peer_create(self, peer: str, *, deliver: bool | None = None) -> Json:
-        return self.call(commands.CreatePeer(peer=peer, deliver=deliver))
+    def peer_create(
+        self,
+        peer: str,
+        *,
+        deliver: bool | None = None,
+        key_file: str | Path | None = None,
+        sequence: int | None = None,
+    ) -> Json:
+        """`key_file` adopts a Scuttlebutt identity, whose feed has `sequence` messages."""
+        command = commands.CreatePeer(peer=peer, deliver=deliver, sequence=sequence)
+        if key_file is not None:
+            command.sealed_key = seal_key(peer, read_key_file(Path(key_file)), self.directory())
+        return self.call(command)
 
     def peer_remove(self, peer: str) -> Json:
         return self.call(commands.RemovePeer(peer=peer))
@@ -53,7 +66,7 @@ class PeerClient(BaseClient):
         plan = network if isinstance(network, NetworkPlan) else load_network(Path(network))
         steps = with_bootnodes(plan.to_commands(), self.directory())
         self._check_plan(steps)
-        answers = [self.submit(step) for step in steps]
+        answers = [self.submit(step) for step in self.name_adopted(steps)]
         failures = []
         for step, answer in zip(steps, answers, strict=True):
             try:

@@ -4,11 +4,13 @@ from itertools import islice
 from typing import Any
 
 from msgspec import structs
+from nacl.signing import SigningKey
 
 from ...schemas.commands import Item
 from ...schemas.ebt.commands import Send
 from ...schemas.ebt.content import content_of
 from ...schemas.ebt.frames import VERIFIED
+from ...schemas.ebt.identity import open_sealed_key
 from ...schemas.ebt.ids import MESSAGE_ID
 from ...schemas.ebt.message import Head, Message, reread, sign
 from ...schemas.errors import Refused, quoted
@@ -17,6 +19,7 @@ from ..pages import PagedList
 from ..protocol import Origin, Reply
 from .archive import at_index
 from .feeds import Feeds
+from .names import keeps_clock
 from .saved import Draft, PeerState, Position
 
 ADOPTED_AT_ONCE = 1024
@@ -33,6 +36,8 @@ class Author:
     def goal(self) -> Head | None:
         """How far the feed must come back before the peer signs again."""
         holds = [hold for hold in (self._state.published, self._state.requested) if hold]
+        if not holds and self._state.length_unknown:
+            return Head(self._state.head.sequence + 1)
         return max(holds, key=lambda hold: hold.sequence, default=None)
 
     def send(self, command: Send, origin: Origin) -> Reply:
@@ -61,11 +66,13 @@ class Author:
         if self._state.head.sequence >= head.sequence and not self._has_reached(head):
             raise Refused("fork", f"the peer holds another message as number {head.sequence}")
         self._state.requested = None if self._has_reached(head) else head
+        self._state.length_unknown = False
 
     def recover(self, summary: dict[str, Any]) -> None:
         state, head = self._state, summary.get("head", {})
         if requested := summary.get("hold"):
             state.requested = Head(requested["sequence"], requested["id"])
+        state.length_unknown = summary.get("length_unknown", False)
         if start := summary.get("start"):
             state.start = Position(**start)
         goal = Head(head.get("sequence", 0), head.get("id"))
@@ -86,10 +93,12 @@ class Author:
         state = self._state
         if self.goal is None:
             return
+        if state.length_unknown:
+            self._heed_claims()
         if state.published and self._has_reached(state.published):
             state.published = None
         if state.requested and self._has_reached(state.requested):
-            state.requested = None
+            state.requested, state.length_unknown = None, False
         if self.goal is None:
             self._context.event("recovered", {"feed": self._feed_id, **state.head._asdict()})
 
@@ -101,14 +110,28 @@ class Author:
             head |= structs.asdict(state.position)
         hold = state.requested._asdict() if state.requested else None
         start = structs.asdict(state.start) if state.start else None
-        return {"head": head, "start": start, "recovering": self.goal is not None, "hold": hold}
+        summary = {"head": head, "start": start, "recovering": self.goal is not None, "hold": hold}
+        if state.sealed_key is not None:
+            summary |= {"sealed_key": state.sealed_key, "length_unknown": state.length_unknown}
+        return summary
+
+    def _heed_claims(self) -> None:
+        """Only a remote that is ahead counts: one that is level may have its copy from us."""
+        state, views = self._state, self._feeds.own.views.items()
+        claims = [view.held or 0 for remote, view in views if keeps_clock(remote)]
+        if max(claims, default=0) > (state.requested or state.head).sequence:
+            state.requested = Head(max(claims))
+
+    def _key(self) -> SigningKey:
+        keys, sealed = self._context.keys, self._state.sealed_key
+        return open_sealed_key(keys, sealed) if sealed else keys.signing_key(self._context.name)
 
     def _sign(self, command: Send, head: Head, origin: Origin) -> list[Message]:
         single = command.text is not None or len(command.content) > 0
         if single == (command.messages is not None):
             raise Refused("bad_command", "'send' takes one of 'text', 'content' or 'messages'")
         items = [Item(command.text, command.content)] if single else command.messages or []
-        key = self._context.keys.signing_key(self._context.name)
+        key = self._key()
         messages: list[Message] = []
         for index, item in enumerate(items):
             try:
@@ -160,6 +183,11 @@ class Author:
 
     def _explain(self, goal: Head) -> str:
         name, held = self._context.name, self._state.head.sequence
+        if self._state.length_unknown and self._state.requested is None:
+            return (
+                f"peer {name!r} has an adopted key, and signing before its feed is back would fork "
+                "it; connect it to a peer that has the feed, or give its length with `feed recover`"
+            )
         if held >= goal.sequence:
             return f"peer {name!r} got its feed back, but without the message that it was to reach"
         return (

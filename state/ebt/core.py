@@ -1,10 +1,12 @@
 """The EBT peer, as the host sees it."""
 
+from base64 import b64decode
 from itertools import islice
 from typing import Any
 
-from ...schemas.commands import Command
+from ...schemas.commands import Command, CreatePeer
 from ...schemas.ebt import commands
+from ...schemas.ebt.identity import open_sealed_key
 from ...schemas.ebt.ids import feed_id
 from ...schemas.ebt.message import Head
 from ...schemas.ebt.notes import NOT_REPLICATING
@@ -74,6 +76,19 @@ class EbtCore(Core):
                 }
         return super().on_command(command, origin)
 
+    def adopt(self, command: CreatePeer, *, created: bool) -> Reply:
+        """Make an existing identity that of a peer which the command has just created."""
+        if command.sealed_key is None:
+            raise Refused("bad_command", "'sequence' is the length of the feed of 'sealed_key'")
+        if created:
+            self._take_key(command.sealed_key)
+            self._author.hold(Head(command.sequence or 0))
+            self._state.authorship.length_unknown = command.sequence is None
+        elif self._feed_of(command.sealed_key) != self._state.feed:
+            name = self.context.name
+            raise Refused("peer_exists", f"peer {name!r} has another key; choose a new name")
+        return {"feed": self._state.feed, "recovering": self._author.goal is not None}
+
     def accepts(self, remote: str) -> bool:
         blocked = self._feeds.own.blocked
         return not blocked or identity_of(remote, self.context.keys) not in blocked
@@ -99,6 +114,8 @@ class EbtCore(Core):
                 feeds.touch(feeds.numbered(number))
 
     def on_recover(self, summary: dict[str, Any]) -> None:
+        if "sealed_key" in summary:
+            self._take_key(b64decode(summary["sealed_key"]))
         self._author.recover(summary)
         for feed in summary.get("erased", ()):
             self._choices.erase(feed)
@@ -166,7 +183,20 @@ class EbtCore(Core):
         return encode(self._state)
 
     def _resolve(self, author: str) -> str:
+        if author in (self.context.name, self.context.address):
+            return self._state.feed
         return resolve_author(author, self.context.keys)
+
+    def _feed_of(self, sealed_key: bytes) -> str:
+        return feed_id(bytes(open_sealed_key(self.context.keys, sealed_key).verify_key))
+
+    def _take_key(self, sealed_key: bytes) -> None:
+        state, unused = self._state, self._state.feed
+        state.feed, state.authorship.sealed_key = self._feed_of(sealed_key), sealed_key
+        if state.feed != unused:
+            self._choices.unfollow(unused)
+            self._choices.follow(state.feed)
+            self._author = Author(self.context, state, self._feeds)
 
     def _follow(self, command: commands.Follow) -> Reply:
         if (command.author is None) == (command.authors is None):

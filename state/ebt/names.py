@@ -2,6 +2,7 @@
 
 import re
 
+from ...schemas.ebt.addresses import HISTORY_SUFFIX
 from ...schemas.ebt.ids import feed_id, public_key_of
 from ...schemas.errors import Refused, quoted
 from ...schemas.keys import SiteKeys
@@ -15,7 +16,14 @@ def identity_of(address: str, keys: SiteKeys) -> str:
     name = name_of(address)
     if site_of(address) == keys.site:
         return feed_id(keys.public_key(name))
+    name = name.removesuffix(HISTORY_SUFFIX)
     return feed_id(bytes.fromhex(name)) if _HEX_KEY.fullmatch(name) else address
+
+
+def keeps_clock(address: str) -> bool:
+    """False for a gateway's remote without EBT, which must be told of every feed every time."""
+    name, suffix, _ = address.partition(HISTORY_SUFFIX + "@")
+    return not (suffix and _HEX_KEY.fullmatch(name))
 
 
 def resolve_target(target: str, keys: SiteKeys) -> str:

@@ -113,6 +113,10 @@ class Authorship(Struct, omit_defaults=True):
     # Commands up to here have been signed once already.
     fence: Position | None = None
     draft: Draft | None = None
+    # An adopted identity's private key, which only the site secret opens.
+    sealed_key: bytes | None = None
+    # Nobody has said how long the adopted feed is, so the remotes' claims must.
+    length_unknown: bool = False
 
 
 class Roster(Struct):

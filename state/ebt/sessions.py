@@ -17,7 +17,7 @@ from ...schemas.ebt.notes import (
 from ..context import Context
 from ..link import FRAME_OVERHEAD
 from .feeds import Feeds
-from .names import identity_of
+from .names import identity_of, keeps_clock
 from .progress import retally
 from .saved import Feed, PeerState, Session, View
 from .strangers import Strangers
@@ -216,7 +216,7 @@ def _is_news(view: View, note: int) -> bool:
 def _remember(feed: Feed, remote: str) -> None:
     view = feed.views.pop(remote)
     # After we resumed, the remote may never have got the note that took back our -1.
-    if view.held is None or view.distrusted or view.resumed:
+    if view.held is None or view.distrusted or view.resumed or not keeps_clock(remote):
         return
     feed.remembered[remote] = view.held
     if len(feed.remembered) > MAX_REMEMBERED:

@@ -61,6 +61,10 @@ class SitesCore(Core):
         assert table is not None and isinstance(command, AddSite | RemoveSite)
         if isinstance(command, AddSite):
             self._check(command, len(table) + (command.site not in table))
+            if command.site in table and table[command.site].site_key != command.site_key:
+                raise Refused(
+                    "site_exists", f"site {command.site!r} has another key; remove the site first"
+                )
             table[command.site] = Trusted(command.site_key, command.peers)
         elif table.pop(command.site, None) is None:
             raise Refused("unknown_site", f"site {quoted(command.site)} was never added")

@@ -1,0 +1,41 @@
+"""The other sites that this one trusts. Keys are base64."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+
+from ...schemas.errors import Refused, quoted
+from ...schemas.names import SITE_KEY
+from ...schemas.validation import nearest
+from .adopted import site_key_in
+from .base import BaseClient, Json
+
+
+class SitesClient(BaseClient):
+    def site_id(self) -> Json:
+        return {"site": self.site, "site_key": b64encode(site_key_in(self.directory())).decode()}
+
+    def site_add(self, site: str, site_key: str, *, peers: Sequence[str] | None = None) -> Json:
+        """Trust a site's key: for all local peers, or only for `peers`."""
+        for peer in peers or ():
+            self.require_peer(peer)
+        return self.call({"op": "site.add", "site": site, "site_key": site_key, "peers": peers})
+
+    def site_remove(self, site: str) -> Json:
+        return self.call({"op": "site.remove", "site": site})
+
+    def site_list(self) -> list[Json]:
+        summary = self.directory().get(SITE_KEY)
+        trusted = summary.protocols.get("sites", {}).get("trusted", {}) if summary else {}
+        return [{"site": site, **trusted[site]} for site in sorted(trusted)]
+
+    def site_share(self, channel: str, *sites: str, indirect: Sequence[str] = ()) -> Json:
+        """Set which trusted sites share an SDS channel. Others pass it on to `indirect`."""
+        keys = {each["site"]: each["site_key"] for each in self.site_list()}
+        shared: Json = {}
+        for site in (*sites, *indirect):
+            if site not in keys:
+                hint = nearest(site, keys)
+                raise Refused("unknown_site", f"site {quoted(site)} has not been added{hint}")
+            shared[site] = {"site_key": keys[site], "forward": site in sites}
+        command = {"op": "channel.configure", "channel": channel, "settings": {"sites": shared}}
+        return self.call(command)

@@ -1,0 +1,172 @@
+"""Listens, dials, and keeps one connection for each remote key."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Any
+
+from nacl.signing import SigningKey
+
+from ...schemas.ebt.addresses import Address
+from ...schemas.ebt.ids import feed_id
+from ...schemas.errors import PeerloomError, Refused
+from .connection import Connection, describe
+from .exchange import Exchange
+from .options import GatewayOptions
+from .wire import HANDSHAKE_SECONDS, Wire, shake_hands
+
+MAX_HANDSHAKES = 128
+MAX_REDIAL_SECONDS = 30
+REMEMBERED_REMOTES = 1024
+
+Report = Callable[[dict[str, Any]], None]
+
+
+class _Remote:
+    def __init__(self) -> None:
+        self.task: asyncio.Task[None] | None = None
+        self.rested_at = 0.0
+        # Where it stuck in each feed when it was last reconnected for losing messages.
+        self.hopeless: dict[str, int] = {}
+
+
+class Gateway:
+    def __init__(
+        self, key: SigningKey, exchange: Exchange, options: GatewayOptions, report: Report
+    ) -> None:
+        self._key = key
+        self._public = bytes(key.verify_key)
+        self._exchange = exchange
+        self._options = options
+        self._report = report
+        self._allowed = options.allow | {address.key for address in options.dial}
+        self._remotes: dict[bytes, _Remote] = {}
+        self._handshakes = 0
+        self._tasks = asyncio.TaskGroup()
+
+    async def run(self) -> None:
+        """Until cancelled. The first report is `listening`, with the address."""
+        host, port = self._options.host, self._options.port
+        async with self._tasks:
+            try:
+                server = await asyncio.start_server(self._on_client, host, port)
+            except OSError as error:
+                failure = PeerloomError(f"cannot listen on {host} port {port}: {describe(error)}")
+            else:
+                try:
+                    await self._announce(Address(host, _port_of(server), self._public))
+                finally:
+                    server.close()
+                return
+        raise failure
+
+    async def _announce(self, address: Address) -> None:
+        self._report({"event": "listening", "address": str(address), "feed": feed_id(address.key)})
+        for target in {each.key: each for each in self._options.dial}.values():
+            self._tasks.create_task(self._keep_dialling(target))
+        await asyncio.Future()
+
+    def _on_client(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        origin = str((writer.get_extra_info("peername") or "?")[0])
+        if self._handshakes >= MAX_HANDSHAKES:
+            writer.transport.abort()
+            self._report({"event": "refused", "host": origin, "reason": "too many handshakes"})
+        else:
+            self._handshakes += 1
+            self._tasks.create_task(self._accept(reader, writer, origin))
+
+    async def _accept(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, origin: str
+    ) -> None:
+        try:
+            wire = await shake_hands(reader, writer, self._key, self._options, allows=self._admit)
+        except (PeerloomError, OSError) as error:
+            self._report({"event": "refused", "host": origin, "reason": describe(error)})
+        else:
+            self._adopt(wire, dialled=False)
+        finally:
+            self._handshakes -= 1
+
+    def _admit(self, key: bytes) -> bool:
+        if key == self._public:
+            raise Refused("not_allowed", "the remote has the hosted peer's own key")
+        if not (self._options.allow_anyone or key in self._allowed):
+            return False
+        others = sum(each.task is not None for k, each in self._remotes.items() if k != key)
+        if others >= self._options.max_connections:
+            raise Refused("too_many_connections", f"the limit of {others} connections is reached")
+        return True
+
+    async def _keep_dialling(self, address: Address) -> None:
+        failures = 0
+        while True:
+            began = time.monotonic()
+            if self._remote(address.key).task is None:
+                try:
+                    self._adopt(await self._dial(address), dialled=True)
+                except (PeerloomError, OSError) as error:
+                    details = {"address": str(address), "reason": describe(error)}
+                    self._report({"event": "unreachable", **details})
+            while task := self._remote(address.key).task:
+                await asyncio.wait([task])
+            failures = 0 if time.monotonic() - began > MAX_REDIAL_SECONDS else failures
+            await asyncio.sleep(min(self._options.rest_seconds * 2**failures, MAX_REDIAL_SECONDS))
+            failures = min(failures + 1, 16)
+
+    async def _dial(self, address: Address) -> Wire:
+        self._admit(address.key)
+        async with asyncio.timeout(HANDSHAKE_SECONDS):
+            reader, writer = await asyncio.open_connection(address.host, address.port)
+        return await shake_hands(reader, writer, self._key, self._options, server=address.key)
+
+    def _adopt(self, wire: Wire, *, dialled: bool) -> None:
+        remote = self._remote(wire.remote)
+        previous = remote.task
+        if previous is not None:
+            previous.cancel()
+        task = remote.task = self._tasks.create_task(self._converse(wire, previous, dialled))
+
+        def release(_: object) -> None:
+            wire.close()
+            if remote.task is task:
+                remote.task = None
+
+        task.add_done_callback(release)
+
+    async def _converse(
+        self, wire: Wire, previous: asyncio.Task[None] | None, dialled: bool
+    ) -> None:
+        remote, who = self._remote(wire.remote), {"remote": feed_id(wire.remote)}
+        if previous is not None:
+            await asyncio.wait([previous])
+        await asyncio.sleep(remote.rested_at - time.monotonic())
+        connection = Connection(
+            wire,
+            self._exchange,
+            self._options,
+            remote.hopeless,
+            lambda mode: self._report({"event": "replicating", **who, "mode": mode}),
+        )
+        self._report({"event": "connected", **who, "dialled": dialled})
+        try:
+            reason = "the gateway stopped, or the remote connected anew"
+            try:
+                reason = await connection.run(dialled=dialled)
+            finally:
+                wire.close()
+                remote.rested_at = time.monotonic() + self._options.rest_seconds
+                self._report(
+                    {"event": "disconnected", **who, "reason": reason, **connection.counts}
+                )
+            await connection.linger()
+        finally:
+            connection.close()
+
+    def _remote(self, key: bytes) -> _Remote:
+        if key not in self._remotes and len(self._remotes) >= REMEMBERED_REMOTES:
+            self._remotes = {k: each for k, each in self._remotes.items() if each.task is not None}
+        return self._remotes.setdefault(key, _Remote())
+
+
+def _port_of(server: asyncio.Server) -> int:
+    return server.sockets[0].getsockname()[1]

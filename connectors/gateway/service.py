@@ -1,0 +1,68 @@
+"""Runs a gateway against a site's Kafka."""
+
+import asyncio
+from base64 import b64decode, b64encode
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from nacl.signing import SigningKey
+
+from ...schemas import topics
+from ...schemas.ebt.ids import feed_id
+from ...schemas.errors import UsageError
+from ...schemas.names import site_of
+from ..client import Client
+from ..reader import TopicReader
+from .exchange import Exchange, gateway_keys
+from .options import GatewayOptions
+from .server import Gateway, Report
+
+POLL_SECONDS = 0.1
+
+
+async def serve(
+    client: Client, peer: str, key: SigningKey, options: GatewayOptions, report: Report
+) -> None:
+    """Serve `peer`, whose private key is `key`, until cancelled."""
+    summary, access = client.require_peer(peer), client.access
+    feed = feed_id(bytes(key.verify_key))
+    if client.feed_of(peer) != feed:
+        raise UsageError(f"the key is that of {feed}, not of peer {peer!r}")
+    site_key = client.site_id()["site_key"]
+    _register(client, peer, key)
+    # It would otherwise read every result of the site for as long as the gateway runs.
+    client.close()
+    producer = access.producer(**{"message.timeout.ms": 60_000})
+
+    def post(topic: str, address: str, value: bytes) -> None:
+        with suppress(BufferError):
+            producer.produce(access.topic(topic), value, address)
+
+    exchange = Exchange(key, f"{peer}@{access.site}", b64decode(site_key), post)
+    for link in summary.links:
+        if site_of(link.remote) == exchange.site:
+            exchange.close_leftover(link.remote)
+    reader = TopicReader(access, topics.OUTBOX, from_start=False)
+    ours = (topics.SITE_HEADER, exchange.site.encode())
+    serving = asyncio.create_task(Gateway(key, exchange, options, report).run())
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            while not serving.done():
+                for record in await asyncio.wrap_future(thread.submit(reader.poll, POLL_SECONDS)):
+                    if ours in (record.headers() or ()):
+                        exchange.receive(record.value() or b"")
+                producer.poll(0)
+            serving.result()
+        finally:
+            serving.cancel()
+            await asyncio.wait([serving])
+            thread.submit(reader.close)
+            producer.flush(2)
+
+
+def _register(client: Client, peer: str, key: SigningKey) -> None:
+    """Have the site trust the gateway, for this peer alone."""
+    keys = gateway_keys(key)
+    entry = {"site": keys.site, "site_key": b64encode(keys.site_key).decode(), "peers": [peer]}
+    if entry not in client.site_list():
+        client.site_add(keys.site, entry["site_key"], peers=[peer])

@@ -1,0 +1,118 @@
+"""muxrpc over an encrypted TCP connection."""
+
+import asyncio
+import secrets
+import socket
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import orjson
+from nacl.signing import SigningKey
+
+from ...schemas.ebt.boxstream import Boxer, Unboxer
+from ...schemas.ebt.handshake import Handshake, Secured
+from ...schemas.ebt.muxrpc import GOODBYE, Packet, PacketReader
+from ...schemas.errors import PeerloomError
+from ...schemas.limits import KIB, MIB
+from .options import GatewayOptions
+
+HANDSHAKE_SECONDS = 15
+READ_BYTES = 256 * KIB
+# Bulk data never fills this, so a remote is left unread only if it asks and ignores the answers.
+UNSENT_BYTES = 8 * MIB
+KEEPALIVE_SECONDS = 60
+
+
+class Ended(PeerloomError):
+    """The connection is over, for the reason given."""
+
+
+class Wire:
+    def __init__(
+        self,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        secured: Secured,
+        unread: bytes,
+        max_frame_bytes: int,
+    ) -> None:
+        self.remote = secured.remote
+        self._reader = reader
+        self._writer = writer
+        self._unread = unread
+        self._boxer = Boxer(secured.sending)
+        self._unboxer = Unboxer(secured.receiving)
+        self._packets = PacketReader(max_frame_bytes)
+        self._requests = 0
+
+    async def read(self) -> list[Packet]:
+        if self._writer.transport.get_write_buffer_size() > UNSENT_BYTES:
+            await self.drain()
+        if self._unboxer.ended or self._packets.ended:
+            raise Ended("the remote said goodbye")
+        data, self._unread = self._unread or await self._reader.read(READ_BYTES), b""
+        if not data:
+            raise Ended("the remote hung up")
+        return self._packets.feed(self._unboxer.feed(data))
+
+    def write(self, packets: Iterable[Packet]) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(self._boxer.seal(b"".join(each.encode() for each in packets)))
+
+    def call(self, name: str, kind: str, options: dict[str, Any]) -> int:
+        """Make a request, and return its number."""
+        self._requests += 1
+        body = orjson.dumps({"name": name.split("."), "args": [options], "type": kind})
+        self.write([Packet(self._requests, body, stream=kind != "async")])
+        return self._requests
+
+    def end(self, request: int, error: str | None = None, *, stream: bool = True) -> None:
+        body = b"true" if error is None else orjson.dumps({"name": "Error", "message": error})
+        self.write([Packet(request, body, stream, end=True)])
+
+    async def drain(self) -> None:
+        await self._writer.drain()
+
+    def close(self) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(self._boxer.seal(GOODBYE) + self._boxer.goodbye())
+        # A gentle close would wait for ever on a remote that does not read.
+        self._writer.transport.abort()
+
+
+async def shake_hands(
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
+    key: SigningKey,
+    options: GatewayOptions,
+    *,
+    server: bytes | None = None,
+    allows: Callable[[bytes], bool] = lambda _: True,
+) -> Wire:
+    """As the client if `server` is given. A failure closes the socket."""
+    ephemeral = secrets.token_bytes(32)
+    handshake = Handshake(options.network_key, key, ephemeral, server=server, allows=allows)
+    try:
+        _keep_alive(writer.get_extra_info("socket"))
+        async with asyncio.timeout(HANDSHAKE_SECONDS):
+            writer.write(handshake.feed(b""))
+            while handshake.secured is None:
+                data = await reader.read(KIB)
+                if not data:
+                    raise Ended(
+                        "the remote hung up in the handshake; check the network key, the key in "
+                        "the address and who is allowed"
+                    )
+                writer.write(handshake.feed(data))
+    except BaseException:
+        writer.transport.abort()
+        raise
+    return Wire(reader, writer, handshake.secured, handshake.unread, options.max_frame_bytes)
+
+
+def _keep_alive(connection: socket.socket) -> None:
+    """An idle session is silent, so only TCP can tell that the remote has vanished."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name in ("TCP_KEEPIDLE", "TCP_KEEPINTVL"):
+        if hasattr(socket, name):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), KEEPALIVE_SECONDS)
