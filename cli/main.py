@@ -17,7 +17,7 @@ FAILED = 1
 WRONG_USE = 2
 INTERRUPTED = 130
 # Refusals that mean the arguments were wrong, not that the site could not do it.
-_MISTAKES = ("bad_", "unknown_", "peer_removed", "id_reused", "too_", "inexact")
+_MISTAKES = ("bad_", "unknown_", "peer_removed", "id_reused", "too_", "inexact", "not_a_member")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})

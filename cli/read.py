@@ -25,7 +25,9 @@ _SCHEMA = click.option("--schema", help="Only this p2panda schema.")
 def log(run: Invocation, peer: str, limit: int | None, **narrowing: str | None) -> None:
     """Print all that a peer holds, a page at a time. JSON: a line per message."""
     author = narrowing["author"]
-    if author and not re.fullmatch(".*@.*|[0-9a-fA-F]{64}", author):
+    if narrowing["channel"] is not None:
+        run.client.require_channel(narrowing["channel"], member=peer)
+    elif author and not re.fullmatch(".*@.*|[0-9a-fA-F]{64}", author):
         run.client.require_peer(author, may_be_removed=True)
     _print(run, islice(run.client.log_lines(peer, **narrowing), limit))
 
@@ -52,6 +54,12 @@ def tail(
         raise click.ClickException(
             f"{peer} writes nothing to `delivered`; run `peerloom peer create {peer} --deliver`"
         )
+    if channel is not None:
+        settings = run.client.require_channel(channel, member=peer)["settings"]
+        if settings["deliver"] == "none":
+            raise click.ClickException(
+                f"{channel} writes nothing to `delivered`; see `channel configure --deliver`"
+            )
     with run.client.tail(
         peer, channel=channel, schema=schema, from_start=from_start, idle_timeout=timeout
     ) as new:
@@ -79,6 +87,8 @@ def _print(run: Invocation, lines: Iterable[bytes]) -> None:
             if entry["content"] is None:
                 show(author + position)
                 continue
+        if "content_base64" in entry:
+            position, entry["content"] = " (base64)", entry["content_base64"]
         show(f"{author}{position}: {_body(entry.get('content'))}")
 
 

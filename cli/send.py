@@ -11,9 +11,10 @@ import click
 
 from ..schemas.commands import Item
 from ..schemas.errors import PeerloomError, UsageError
-from ..schemas.items import JSON_SUFFIXES, feed_item, json_item, read_items
+from ..schemas.items import JSON_SUFFIXES, feed_item, read_items
 from ..schemas.panda.content import document_item
 from ..schemas.panda.schema_ids import check_schema
+from ..schemas.sds.content import channel_item
 from .options import Invocation, invoked
 from .output import counted, say
 
@@ -31,6 +32,7 @@ GROUP_MESSAGES = 10_000
     help="Default: jsonl for a file named .jsonl or .ndjson, otherwise text.",
 )
 @click.option("--channel", help="Send to an SDS channel instead of the peer's feed.")
+@click.option("--ephemeral", is_flag=True, help="In a channel: neither log nor repair it.")
 @click.option("--schema", help="Create p2panda documents instead; `document` changes them.")
 @click.option("--id", "command_id", help="Makes running the same command again harmless.")
 @invoked
@@ -41,6 +43,7 @@ def send(
     file: IO[bytes] | None,
     form: str | None,
     channel: str | None,
+    ephemeral: bool,
     schema: str | None,
     command_id: str | None,
 ) -> None:
@@ -49,6 +52,8 @@ def send(
         raise UsageError("give TEXT or --file, not both")
     if channel is not None and schema is not None:
         raise UsageError("give --channel or --schema, not both")
+    if ephemeral and channel is None:
+        raise UsageError("--ephemeral needs --channel")
     if text is None and file is None and sys.stdin.isatty():
         raise UsageError("give TEXT, --file FILE, or lines on standard input")
     stream = file or sys.stdin.buffer
@@ -59,7 +64,7 @@ def send(
     elif schema is not None:
         to_item = partial(document_item, schema=check_schema(schema), as_json=as_json)
     else:
-        to_item = partial(json_item, typed=False) if as_json else Item
+        to_item = partial(channel_item, as_json=as_json)
     if text is not None:
         groups = iter([[to_item(checked_text(text))]])
     elif stream.seekable() or command_id:
@@ -68,10 +73,14 @@ def send(
     else:
         groups = _as_they_come(read_items(_detached(stream), name, to_item))
     run.client.require_peer(peer)
+    if channel is not None:
+        run.client.require_channel(channel, member=peer)
     total: dict[str, Any] = {"sent": 0, "messages": []}
     try:
         for group in groups:
-            result = run.client.send(peer, *group, channel=channel, schema=schema, id=command_id)
+            result = run.client.send(
+                peer, *group, channel=channel, ephemeral=ephemeral, schema=schema, id=command_id
+            )
             total["sent"] += len(group)
             messages = result.pop("messages")
             # An endless pipe must not fill memory with ids that nobody asked for.
@@ -82,7 +91,8 @@ def send(
             say(f"Stored {counted(total['sent'], 'message')} before this:")
         raise
     one = f": {total['messages'][0]['id']}" if total["sent"] == 1 else "."
-    run.report(total, f"Stored {counted(total['sent'], 'message')} at {peer}{one}")
+    verb = "Broadcast" if ephemeral else "Stored"
+    run.report(total, f"{verb} {counted(total['sent'], 'message')} at {peer}{one}")
     warn_if_not_offered(peer, total)
     if total.get("followers") == 0:
         say(f"Nobody connected to {peer} follows its feed; see `peerloom follow` and `connect`.")

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from .sds.plan import ChannelPlan
 from .swarm.plan import NodePlan, node_commands
 from .toml import convert, read_toml
 
@@ -27,6 +28,7 @@ class NetworkPlan(Struct, forbid_unknown_fields=True):
     peers: dict[str, PeerPlan] = {}
     # Any further commands, run in order after the peers are set up.
     commands: list[dict[str, Any]] = []
+    channels: dict[str, ChannelPlan] = {}
 
     def to_commands(self) -> list[dict[str, Any]]:
         plans = self.peers.items()
@@ -48,6 +50,8 @@ class NetworkPlan(Struct, forbid_unknown_fields=True):
         for name, plan in plans:
             commands += [{"op": "connect", "peer": name, "to": each} for each in plan.connect]
             commands += node_commands(name, plan.swarm)
+        for name, channel in self.channels.items():
+            commands += channel.to_commands(name)
         return commands + self.commands
 
 

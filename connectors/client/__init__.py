@@ -4,11 +4,12 @@ from .ebt import EbtClient
 from .logs import LogClient
 from .panda import PandaClient
 from .peers import PeerClient
+from .sds import SdsClient
 from .sites import SitesClient
 from .swarm import SwarmClient
 
 
-class Client(PeerClient, LogClient, EbtClient, PandaClient, SwarmClient, SitesClient):
+class Client(PeerClient, LogClient, EbtClient, SdsClient, PandaClient, SwarmClient, SitesClient):
     """A connection to one site. Safe to share between threads."""
 
 

@@ -41,6 +41,7 @@ class LogClient(BaseClient):
         peer: str,
         *messages: Message,
         channel: str | None = None,
+        ephemeral: bool = False,
         schema: str | None = None,
         id: str | None = None,
     ) -> Json:
@@ -50,7 +51,7 @@ class LogClient(BaseClient):
         """
         items = [to_item(message) for message in messages]
         groups = pack(items, lambda item: len(encode_json(item)))
-        where = _given(channel=channel, schema=schema)
+        where = _given(channel=channel, ephemeral=ephemeral or None, schema=schema)
         commands = (
             {"op": "send", "peer": peer, "messages": group, **where}
             | _given(id=id and (f"{id}+{number}" if number else id))

@@ -13,6 +13,8 @@ from ...schemas.panda.commands import Announce
 from ...schemas.panda.schema_ids import sorted_schemas
 from ...schemas.records import Summary
 from ...schemas.registry import parse_command
+from ...schemas.sds.commands import ConfigureChannel, Leave
+from ...schemas.sds.plan import check_configuration
 from ...schemas.swarm.plan import with_bootnodes
 from ...schemas.validation import nearest
 from .adopted import seal_key
@@ -38,7 +40,13 @@ class PeerClient(BaseClient):
         return self.call(command)
 
     def peer_remove(self, peer: str) -> Json:
-        return self.call(commands.RemovePeer(peer=peer))
+        """It also leaves the peer's channels, which the bare command does not reach."""
+        leaves = [
+            Leave(channel=each.name, peer=peer)
+            for each in self.directory().values()
+            if peer in each.protocols.get("sds", {}).get("members", ())
+        ]
+        return list(self.call_all([*leaves, commands.RemovePeer(peer=peer)]))[-1]
 
     def peer_list(self) -> list[Summary]:
         return [
@@ -112,6 +120,8 @@ class PeerClient(BaseClient):
                     known.add(command.peer)
                 if isinstance(command, Announce):
                     sorted_schemas(command.schemas)
+                if isinstance(command, ConfigureChannel):
+                    check_configuration(command, self.directory().get(command.key()), self.site)
                 for name in self._local_names(step):
                     if name not in known:
                         hint = nearest(name, known)

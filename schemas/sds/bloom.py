@@ -1,11 +1,15 @@
 """The bloom filter of received ids, bit for bit as @waku/sds lays it out."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import mmh3
+import numpy as np
 
 Hashes = tuple[int, int]
+# The index of a byte, and one bit of it, for each probe.
+Bits = tuple[tuple[int, int], ...]
 # A filter at its capacity has half of its bits set. A much fuller one seems to hold every id.
 FULLEST = 0.6
 
@@ -32,18 +36,25 @@ class Shape(NamedTuple):
         start, stride = hashes
         return [(start + probe * stride) % self.bits for probe in range(self.probes)]
 
+    # Every member that has an id sets the same bits for it.
+    @lru_cache(maxsize=4096)  # noqa: B019
+    def bits_of(self, hashes: Hashes) -> Bits:
+        # Words are big-endian, so the bytes of each stand in reverse.
+        return tuple([(at >> 3 ^ 7, 1 << (at & 7)) for at in self.positions(hashes)])
+
     def insert(self, data: bytearray, hashes: Hashes) -> None:
-        for position in self.positions(hashes):
-            # Words are big-endian, so the bytes of each stand in reverse.
-            data[position >> 3 ^ 7] |= 1 << (position & 7)
+        for index, bit in self.bits_of(hashes):
+            data[index] |= bit
 
     def holds(self, data: bytes, hashes: Hashes) -> bool:
-        start, stride = hashes
-        for probe in range(self.probes):
-            position = (start + probe * stride) % self.bits
-            if not data[position >> 3 ^ 7] >> (position & 7) & 1:
-                return False
-        return True
+        return has_all(data, self.bits_of(hashes))
 
     def is_saturated(self, data: bytes) -> bool:
-        return int.from_bytes(data).bit_count() > FULLEST * self.bits
+        return int(np.bitwise_count(np.frombuffer(data, np.uint64)).sum()) > FULLEST * self.bits
+
+
+def has_all(data: bytes, bits: Bits) -> bool:
+    for index, bit in bits:  # noqa: SIM110 - twice as fast as all()
+        if not data[index] & bit:
+            return False
+    return True

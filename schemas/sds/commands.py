@@ -53,6 +53,7 @@ class Log(SdsCommand, tag="log", kw_only=True):
     read_only = True
 
     peer: str
+    author: str | None = None
     after: str | None = None
     limit: Annotated[int, Meta(ge=1)] | None = None
 

@@ -4,6 +4,7 @@ Bytes that are JSON read as that value, and other UTF-8 reads as a string. Text 
 JSON is therefore sent quoted, and whatever is sent reads back the same.
 """
 
+import re
 from typing import Any
 
 import msgspec
@@ -11,7 +12,20 @@ import orjson
 
 from ..commands import Item
 from ..errors import Refused
-from .validation import check_content
+from ..items import json_item
+from ..limits import KIB
+
+# As JSON, with every byte escaped, this still fits in one record.
+CONTENT_BYTES = 128 * KIB
+_JSON_START = re.compile(rb'\s*(?:[-0-9"\[{]|true|false|null)')
+
+
+def check_content(content: bytes) -> bytes:
+    if len(content) > CONTENT_BYTES:
+        raise Refused(
+            "too_large", f"content of {len(content):,} bytes is over the limit of {CONTENT_BYTES:,}"
+        )
+    return content
 
 
 def content_bytes(item: Item) -> bytes:
@@ -28,6 +42,13 @@ def content_bytes(item: Item) -> bytes:
     return check_content(_compact(bytes(item.content)))
 
 
+def channel_item(line: str, *, as_json: bool) -> Item:
+    """A line as a message of a channel, checked as the channel will check it."""
+    item = json_item(line, typed=False) if as_json else Item(text=line)
+    content_bytes(item)
+    return item
+
+
 def content_fields(data: bytes) -> dict[str, Any]:
     if _is_json(data):
         return {"content": msgspec.Raw(_compact(data))}
@@ -38,6 +59,9 @@ def content_fields(data: bytes) -> dict[str, Any]:
 
 
 def _is_json(data: bytes) -> bool:
+    # Most text fails here, which is far quicker than a parser's exception.
+    if not _JSON_START.match(data):
+        return False
     try:
         # Writing it again refuses a depth that would overflow a reader's stack.
         orjson.dumps(orjson.loads(data))

@@ -1,11 +1,10 @@
 """What a broadcast must satisfy before any member sees it."""
 
 from ..errors import Refused, quoted
-from ..limits import FRAME_BYTES, KIB
+from ..limits import FRAME_BYTES
+from .content import check_content
 from .wire import Message, decode
 
-# As JSON, with every byte escaped, this still fits in one record.
-CONTENT_BYTES = 128 * KIB
 LABEL_BYTES = 512
 HISTORY_ENTRIES = 1024
 
@@ -32,11 +31,3 @@ def read_broadcast(frame: bytes, channel: str) -> Message:
     if max(map(len, labels)) > LABEL_BYTES:
         raise Refused("too_large", f"an id or a hint has at most {LABEL_BYTES} bytes")
     return message
-
-
-def check_content(content: bytes) -> bytes:
-    if len(content) > CONTENT_BYTES:
-        raise Refused(
-            "too_large", f"content of {len(content):,} bytes is over the limit of {CONTENT_BYTES:,}"
-        )
-    return content

@@ -34,7 +34,9 @@ class Archive:
             record = self._ledger.create(message.message_id, message.sender_id, timestamp)
         if not record.held:
             self._hold(record, message, body)
-        elif self._ledger.body(record).frame != body.frame:
+        elif self._ledger.body(record).frame == body.frame:
+            self._ledger.recall(record, message)
+        else:
             self._resolve(record, message, body)
         return record
 
@@ -71,6 +73,7 @@ class Archive:
     def _hold(self, record: Record, message: Message, body: Body) -> None:
         with self._ledger.edit(record):
             self._ledger.put_body(record, body)
+            self._ledger.recall(record, message)
             record.presence, record.proof, record.hint = Presence.HELD, _proof(message, body), None
             record.author, record.timestamp = message.sender_id, message.lamport_timestamp or 0
 

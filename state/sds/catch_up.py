@@ -60,7 +60,7 @@ class Asking:
         if catch_up.tries >= TRIES:
             self._state.catch_up = None
             return
-        seats = list(seats_in(self._waiting()))
+        seats = seats_in(self._waiting())
         seat = seats[catch_up.tries % len(seats)]
         request = Entry(CATCH_UP_ID, hint_for(0), channel.roster.address(seat))
         self._speaker.sync(seat, [request], catch_up.request_id)
@@ -84,7 +84,7 @@ class Serving:
 
     def hear(self, sync: Message, request: Entry, members: int) -> None:
         roster, asked = self._channel.roster, self._serving.asked
-        stores = list(seats_in(members & roster.stores))
+        stores = seats_in(members & roster.stores)
         if not stores or len(sync.message_id) > REQUEST_ID_LENGTH:
             return
         if len(asked) >= limits.CATCH_UP_REQUESTS and sync.message_id not in asked:

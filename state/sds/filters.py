@@ -5,12 +5,13 @@ to date from the journal when that member speaks, so listeners cost nothing.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec import Struct, msgpack
 
 from ...schemas.sds.bloom import Hashes, Shape, hashes_of
 from ..store import Store
-from .roster import Roster, pack, unpack
+from .roster import Roster, pack
 from .saved import ChannelState
 
 PAGE_LINES = 64
@@ -30,6 +31,7 @@ class _Filter(Struct, array_like=True):
 
 
 _FILTER = msgpack.Decoder(_Filter)
+_shape = lru_cache(maxsize=64)(Shape.of)
 
 
 class Filters:
@@ -44,7 +46,7 @@ class Filters:
     @property
     def shape(self) -> Shape:
         settings = self._state.settings
-        return Shape.of(settings.filter_capacity, settings.filter_error_rate)
+        return _shape(settings.filter_capacity, settings.filter_error_rate)
 
     def note(self, message_id: str, members: int) -> None:
         number, used = divmod(self._state.journal_length, PAGE_LINES)
@@ -85,7 +87,12 @@ class Filters:
         kept.read = self._state.journal_length
 
     def _received(self, seat: int, start: int) -> list[Hashes]:
-        return [hashes for hashes, members in self._lines(start) if unpack(members) >> seat & 1]
+        byte, bit = divmod(seat, 8)
+        return [
+            hashes
+            for hashes, members in self._lines(start)
+            if byte < len(members) and members[~byte] >> bit & 1
+        ]
 
     def _lines(self, start: int) -> Iterator[_Line]:
         number, skipped = divmod(start, PAGE_LINES)

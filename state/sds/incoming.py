@@ -26,10 +26,13 @@ class Incoming:
         signed = record.proof is Proof.SIGNED
         for seat in seats_in(members & record.requesters):
             channel.reports.event("repaired", self._roster[seat].name, record.id)
+        channel.filters.note(record.id, members)
+        if not (record.requests or record.dependants) and self._is_next(message, members):
+            self._deliver(record, members)
+            return
         with self._ledger.edit(record):
             record.received |= members
             record.cancel_requests(members)
-        channel.filters.note(record.id, members)
         self.notice(message, members, signed)
         # Its timestamp is now known, and may show that others need not wait for it.
         self.recheck([record.id, *self._take_dependants(record)])
@@ -63,10 +66,18 @@ class Incoming:
     def publish(self, entry: dict[str, Any], members: int, first_at_site: bool) -> None:
         mode = self._channel.settings.deliver
         if mode == "members":
-            names = [self._roster[seat].name for seat in seats_in(members)]
+            names = [member.name for member in self._roster.among(members)]
             self._channel.reports.deliver(names, entry)
         elif mode == "channel" and first_at_site:
             self._channel.reports.deliver([None], entry)
+
+    def _is_next(self, message: Message, members: int) -> bool:
+        """The usual case: all that the message names is in these members' logs."""
+        for entry in message.causal_history:
+            named = self._ledger.get(entry.message_id)
+            if named is None or members & ~named.logged:
+                return False
+        return True
 
     def _absent(self, entry: Entry, carrier: Message, record: Record | None) -> Record | None:
         """The record of a message that the site lacks; None if it has expired."""
@@ -174,13 +185,14 @@ class Incoming:
         channel, message = self._channel, self._ledger.message(record)
         late, first_at_site = members & record.lost, not record.published
         with self._ledger.edit(record):
+            record.received |= members
             record.logged |= members
             record.lost &= ~members
             record.published = True
         adopted = min(record.timestamp, channel.now + channel.settings.max_skew_ms)
-        for seat in seats_in(members):
-            member = self._roster[seat]
-            member.clock = max(member.clock, adopted)
+        for member in self._roster.among(members):
+            if member.clock < adopted:
+                member.clock = adopted
         for named in message.causal_history:
             channel.drop_head(named.message_id, members)
         channel.heads[record.id] = channel.heads.get(record.id, 0) | members

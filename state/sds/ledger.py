@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 from types import TracebackType
 from typing import NamedTuple
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack, structs
 
 from ...schemas.sds.ids import id_at, place, time_at
 from ...schemas.sds.wire import Message, decode
@@ -17,7 +17,7 @@ from ..store import Store
 from . import limits
 from .index import Index, Root
 from .record import Presence, Record, decode_record, encode_record
-from .roster import Roster, seats_in
+from .roster import Counted, Roster
 from .saved import ChannelState
 
 
@@ -28,35 +28,34 @@ class Body(NamedTuple):
 
 _BODY = msgpack.Decoder(Body)
 _Keys = dict[str, bytes]
-_COUNTS = ("logged", "waiting", "missing", "lost", "outgoing")
 
 
 def _index_keys(record: Record) -> _Keys:
     keys: _Keys = {}
+    own = record.place
     if record.held:
-        keys["log"] = record.place
+        keys["log"] = own
     elif record.presence is Presence.EXPIRED:
-        keys["tombstones"] = record.place
+        keys["tombstones"] = own
     else:
-        keys["wanted" if record.requests else "abandoned"] = record.place
+        keys["wanted" if record.requests else "abandoned"] = own
     if record.lost:
-        keys["lost"] = record.place
+        keys["lost"] = own
     if record.requests:
         keys["requests"] = place(min(each.due for each in record.requests.values()), record.id)
     if record.responses:
         keys["responses"] = place(min(record.responses.values()), record.id)
     if record.outgoing:
         keys["resends"] = place(record.outgoing.due, record.id)
-        keys["outgoing"] = record.outgoing.seat.to_bytes(2) + record.place
+        keys["outgoing"] = record.outgoing.seat.to_bytes(2) + own
     return keys
 
 
-def _counted(record: Record) -> tuple[int, ...]:
-    """The members that each of `_COUNTS` counts this record for."""
+def _counted(record: Record) -> Counted:
     return (
         record.logged,
         record.received & ~record.logged,
-        record.requesters & ~record.lost,
+        record.requesters & ~record.lost if record.requests else 0,
         record.lost,
         1 << record.outgoing.seat if record.outgoing else 0,
     )
@@ -70,14 +69,15 @@ class Ledger:
         self._records: dict[str, Record | None] = {}
         self._changed: dict[str, Record] = {}
         self._indexed: dict[str, _Keys] = {}
+        self._unindexed: dict[str, Record] = {}
         self._messages: dict[str, Message] = {}
         self._indexes: dict[str, Index] = {}
 
     def index(self, name: str) -> Index:
-        if name not in self._indexes:
-            root = self._state.indexes.setdefault(name, Root())
-            self._indexes[name] = Index(self._store, f"i/{name}/".encode(), root)
-        return self._indexes[name]
+        """Up to date as of this call. A record is often edited many times before anyone looks."""
+        if self._unindexed:
+            self._update_indexes()
+        return self._index(name)
 
     def get(self, message_id: str) -> Record | None:
         if message_id not in self._records:
@@ -112,16 +112,14 @@ class Ledger:
     def touch(self, record: Record) -> None:
         """Save a change that no index or count depends on."""
         if record.id in self._indexed:
-            self._reindex(record.id, _index_keys(record))
+            self._unindexed[record.id] = record
         self._changed[record.id] = record
 
-    def commit(self, record: Record, before: tuple[int, ...]) -> None:
-        self.touch(record)
-        for name, old, new in zip(_COUNTS, before, _counted(record), strict=True):
-            if old != new:
-                for seat in seats_in(old ^ new):
-                    member = self._roster[seat]
-                    setattr(member, name, getattr(member, name) + (1 if new >> seat & 1 else -1))
+    def commit(self, record: Record, before: Counted) -> None:
+        self._changed[record.id] = self._unindexed[record.id] = record
+        after = _counted(record)
+        if after != before:
+            self._roster.recount(before, after)
 
     def delete(self, record: Record) -> None:
         """Forget an id whose frame is not held."""
@@ -129,7 +127,7 @@ class Ledger:
             record.forget(-1)
         self._reindex(record.id, {})
         self._records[record.id] = None
-        del self._changed[record.id]
+        del self._changed[record.id], self._unindexed[record.id]
         self._store.delete(b"r" + record.id.encode())
 
     def next_due(self, timer: str) -> int | None:
@@ -151,9 +149,12 @@ class Ledger:
 
     def message(self, record: Record) -> Message:
         if record.id not in self._messages:
-            self._messages[record.id] = decode(self.body(record).frame)
-            self._messages[record.id].bloom_filter = None
+            self.recall(record, decode(self.body(record).frame))
         return self._messages[record.id]
+
+    def recall(self, record: Record, message: Message) -> None:
+        """Spare decoding the record's frame: `message` is what it holds."""
+        self._messages[record.id] = structs.replace(message, bloom_filter=None)
 
     def put_body(self, record: Record, body: Body) -> None:
         self.drop_body(record)
@@ -172,8 +173,20 @@ class Ledger:
         for message_id, record in self._changed.items():
             self._store.put(b"r" + message_id.encode(), encode_record(record))
         self._changed.clear()
+        self._update_indexes()
         for index in self._indexes.values():
             index.save()
+
+    def _index(self, name: str) -> Index:
+        if name not in self._indexes:
+            root = self._state.indexes.setdefault(name, Root())
+            self._indexes[name] = Index(self._store, f"i/{name}/".encode(), root)
+        return self._indexes[name]
+
+    def _update_indexes(self) -> None:
+        for message_id, record in self._unindexed.items():
+            self._reindex(message_id, _index_keys(record))
+        self._unindexed.clear()
 
     def _reindex(self, message_id: str, keys: _Keys) -> None:
         old, self._indexed[message_id] = self._indexed[message_id], keys
@@ -181,16 +194,16 @@ class Ledger:
             return
         for name, key in old.items():
             if keys.get(name) != key:
-                self.index(name).remove(key)
+                self._index(name).remove(key)
         for name, key in keys.items():
             if old.get(name) != key:
-                self.index(name).add(key)
+                self._index(name).add(key)
 
 
-class _Edit(NamedTuple):
+class _Edit(Struct, gc=False):
     ledger: Ledger
     record: Record
-    before: tuple[int, ...]
+    before: Counted
 
     def __enter__(self) -> None:
         pass

@@ -1,6 +1,6 @@
 """The outgoing buffer: acknowledgements and resends."""
 
-from ...schemas.sds.bloom import hashes_of
+from ...schemas.sds.bloom import has_all, hashes_of
 from ...schemas.sds.wire import Message
 from . import limits
 from .channel import Channel
@@ -36,7 +36,7 @@ class OutgoingBuffer:
 
     def review(self, carrier: Message, members: int, signed: bool) -> None:
         """`members` heard the carrier, and its sender is not among them."""
-        if not members or not self._ledger.index("outgoing"):
+        if not members:
             return
         named = [entry.message_id for entry in carrier.causal_history]
         while named:
@@ -64,18 +64,23 @@ class OutgoingBuffer:
             return
         roster, shape = self._channel.roster, self._channel.filters.shape
         authors = sum(1 << seat for seat in roster.seats.values() if roster[seat].outgoing)
+        pending = {
+            message_id: (seat, shape.bits_of(hashes_of(message_id)))
+            for seat in seats_in(authors)
+            for message_id in self._ledger.outgoing_ids(seat)
+        }
         for sender, (data, members) in filters.items():
             found = [
                 message_id
-                for seat in seats_in(members & authors)
-                for message_id in self._ledger.outgoing_ids(seat)
-                if shape.holds(data, hashes_of(message_id))
+                for message_id, (seat, bits) in pending.items()
+                if members >> seat & 1 and has_all(data, bits)
             ]
             if found and shape.is_saturated(data):
                 self._channel.count("filters_ignored")
                 continue
             for message_id in found:
-                self._hit(message_id, sender)
+                if self._hit(message_id, sender):
+                    del pending[message_id]
 
     def resend(self) -> None:
         due = self._ledger.due("resends", self._channel.now)
@@ -91,22 +96,24 @@ class OutgoingBuffer:
                 self._transport.rebroadcast(outgoing.seat, record)
                 self._channel.count("resends")
 
-    def _hit(self, message_id: str, sender: str) -> None:
+    def _hit(self, message_id: str, sender: str) -> bool:
+        """Returns whether that has acknowledged the message."""
         channel, record = self._channel, self._ledger.get(message_id)
         if record is None or record.outgoing is None or sender in record.outgoing.hits:
-            return
+            return False
         outgoing = record.outgoing
         # Between two participants there is no second filter to wait for.
         pair = channel.is_closed and len(channel.roster) == 2
         if len(outgoing.hits) + 1 >= FILTER_HITS or pair:
             self._close(record, "acknowledged")
-            return
+            return True
         with self._ledger.edit(record):
             outgoing.hits.append(sender)
             outgoing.due = self._next_resend(possibly_acknowledged=True)
         channel.reports.event(
             "possibly_acknowledged", channel.roster[outgoing.seat].name, record.id
         )
+        return False
 
     def _close(self, record: Record, event: str, reason: str | None = None) -> None:
         if record.outgoing is not None:

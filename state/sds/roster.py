@@ -5,18 +5,27 @@ broadcast is checked against a thousand logs in a few integer operations.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from ...schemas.errors import Refused, quoted
 from . import limits
 from .saved import ChannelState, Member
 
 
-def seats_in(members: int) -> Iterator[int]:
+# The members for whom a message counts as logged, waiting, missing, lost and outgoing.
+Counted = tuple[int, int, int, int, int]
+_COUNTS = ("logged", "waiting", "missing", "lost", "outgoing")
+_GROUPS_CACHED = 128
+
+
+@lru_cache(maxsize=_GROUPS_CACHED)
+def seats_in(members: int) -> tuple[int, ...]:
+    seats = []
     while members:
         lowest = members & -members
-        yield lowest.bit_length() - 1
+        seats.append(lowest.bit_length() - 1)
         members ^= lowest
+    return tuple(seats)
 
 
 def pack(members: int) -> bytes:
@@ -32,6 +41,7 @@ class Roster:
         self._state = state
         self._suffix = f"@{site}"
         self._departed: dict[int, int] = {}
+        self._groups: dict[int, list[Member]] = {}
         self.seats = {member.name: seat for seat, member in enumerate(state.seats) if member}
         self.everyone = (1 << len(state.seats)) - 1
         for seat in state.vacated:
@@ -72,10 +82,29 @@ class Roster:
     def add(self, name: str, clock: int) -> int:
         if len(self) >= limits.MEMBERS:
             raise Refused("channel_full", f"a channel has at most {limits.MEMBERS:,} members here")
-        seat = self.seats[name] = next(seats_in(self.everyone + 1))
+        seat = self.seats[name] = seats_in(self.everyone + 1)[0]
         self._state.seats[seat : seat + 1] = [Member(name, clock, self._state.journal_length)]
         self.everyone |= 1 << seat
         return seat
+
+    def among(self, members: int) -> list[Member]:
+        if members not in self._groups:
+            if len(self._groups) >= _GROUPS_CACHED:
+                self._groups.clear()
+            self._groups[members] = [self[seat] for seat in seats_in(members)]
+        return self._groups[members]
+
+    def recount(self, before: Counted, after: Counted) -> None:
+        if before[1:] == after[1:] and not before[0] & ~after[0]:
+            # Every delivery comes this way.
+            for member in self.among(after[0] ^ before[0]):
+                member.logged += 1
+            return
+        for name, old, new in zip(_COUNTS, before, after, strict=True):
+            if old != new:
+                for seat in seats_in(old ^ new):
+                    member = self[seat]
+                    setattr(member, name, getattr(member, name) + (1 if new >> seat & 1 else -1))
 
     def set_store(self, seat: int, store: bool) -> None:
         self[seat].store = store
@@ -90,6 +119,7 @@ class Roster:
         state.vacated[seat] = state.departures
         self.everyone ^= 1 << seat
         self._departed.clear()
+        self._groups.clear()
 
     def departed_since(self, departures: int) -> int:
         """The seats whose bits mean nothing in a record written at that count of departures."""

@@ -76,7 +76,7 @@ class Syncs:
             # A message that few members hold should not wait for their turn in a large channel.
             holders = list(channel.heads.values())
             members = holders[channel.draw("head", plan.turn, len(holders))]
-        seats = list(seats_in(members))
+        seats = seats_in(members)
         return seats[channel.draw("speaker", plan.turn, len(seats))]
 
     def _interval(self) -> int:

@@ -30,13 +30,14 @@ def status_of(missing: int, lost: int) -> str:
 def log_page(channel: Channel, command: Log) -> dict[str, Any]:
     seat, ledger = channel.roster.seat_of(command.peer), channel.ledger
     last = max(_parse_cursor(command.after), channel.horizon)
+    authors = command.author, f"{command.author}@{channel.context.site}"
     entries: list[msgspec.Raw] = []
     size = 0
     for scanned, key in enumerate(ledger.index("log").ascending(last + b"\0")):
         if scanned == PAGE_RECORDS or len(entries) == command.limit:
             return {"messages": entries, "next": _cursor(last)}
         record = ledger.at(key)
-        if record.logged >> seat & 1:
+        if record.logged >> seat & 1 and (command.author is None or record.author in authors):
             entry = entry_of(ledger.message(record), record.proof is Proof.SIGNED)
             encoded = msgspec.json.encode(entry)
             size += len(encoded) + 1

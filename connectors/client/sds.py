@@ -1,0 +1,90 @@
+"""SDS channels. `send`, `log` and `tail` reach one through their `channel` argument."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ...schemas.errors import Refused, quoted
+from ...schemas.names import SITE_KEY, channel_key
+from ...schemas.records import Summary
+from ...schemas.validation import nearest
+from .base import BaseClient, Json
+from .sds_events import ChannelEvents
+
+
+class SdsClient(BaseClient):
+    def join(self, peer: str, channel: str, *, store: bool | None = None, **settings: Any) -> Json:
+        """Make a peer a member, creating the channel. `settings` are the whole channel's."""
+        self.require_peer(peer)
+        command = {"op": "join", "channel": channel, "peer": peer, "store": store}
+        return self.call(command | {"settings": self._with_site_keys(settings) or None})
+
+    def leave(self, peer: str, channel: str) -> Json:
+        self.require_channel(channel)
+        return self.call({"op": "leave", "channel": channel, "peer": peer})
+
+    def members(self, channel: str) -> Iterator[Json]:
+        """The members at this site by name, each with its status."""
+        self.require_channel(channel)
+        page: Json = {"next": None}
+        while True:
+            page = self.call({"op": "members", "channel": channel, "after": page["next"]})
+            yield from page["members"]
+            if page["next"] is None:
+                return
+
+    def channel_list(self) -> list[Summary]:
+        return [each for _, each in sorted(self.directory().items()) if "sds" in each.protocols]
+
+    def channel_configure(self, channel: str, **settings: Any) -> Json:
+        """Change settings, creating the channel. `sites` may list the names of added sites."""
+        changes = self._with_site_keys(settings)
+        return self.call({"op": "channel.configure", "channel": channel, "settings": changes})
+
+    def channel_faults(
+        self, channel: str, *, loss: float = 0.0, isolated: Iterable[str] = ()
+    ) -> Json:
+        """Replace the injected faults. With no arguments, end them."""
+        self.require_channel(channel)
+        faults = {"loss": loss, "isolated": list(isolated)}
+        return self.call({"op": "channel.faults", "channel": channel, **faults})
+
+    def channel_inspect(self, channel: str, peer: str | None = None) -> Json:
+        self.require_channel(channel)
+        return self.call({"op": "channel.inspect", "channel": channel, "peer": peer})
+
+    def channel_events(
+        self,
+        channel: str,
+        peer: str | None = None,
+        *,
+        from_start: bool = False,
+        idle_timeout: float | None = None,
+    ) -> ChannelEvents:
+        """Acknowledgements, repairs and losses. After a crash an event may come twice."""
+        self.require_channel(channel, member=peer)
+        return ChannelEvents(
+            self.access, channel, peer, from_start=from_start, idle_timeout=idle_timeout
+        )
+
+    def require_channel(self, channel: str, *, member: str | None = None) -> Json:
+        """The channel's latest summary. Reading it does not wait for the query."""
+        summary = self.directory().get(channel_key(channel))
+        if summary is None or "sds" not in summary.protocols:
+            hint = nearest(channel, (each.name for each in self.channel_list()))
+            raise Refused("unknown_channel", f"there is no channel {quoted(channel)}{hint}")
+        if member is not None and member not in summary.protocols["sds"]["members"]:
+            raise Refused("not_a_member", f"{quoted(member)} has not joined {quoted(channel)}")
+        return summary.protocols["sds"]
+
+    def _with_site_keys(self, settings: Json) -> Json:
+        names = settings.get("sites")
+        if not isinstance(names, list | tuple):
+            return settings
+        summary = self.directory().get(SITE_KEY)
+        trusted = summary.protocols.get("sites", {}).get("trusted", {}) if summary else {}
+        for name in names:
+            if name not in trusted:
+                hint = nearest(name, trusted)
+                raise Refused("unknown_site", f"site {quoted(name)} has not been added{hint}")
+        keys = {name: {"site_key": trusted[name]["site_key"]} for name in names}
+        return settings | {"sites": keys}
