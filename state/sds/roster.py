@@ -11,7 +11,6 @@ from ...schemas.errors import Refused, quoted
 from . import limits
 from .saved import ChannelState, Member
 
-
 # The members for whom a message counts as logged, waiting, missing, lost and outgoing.
 Counted = tuple[int, int, int, int, int]
 _COUNTS = ("logged", "waiting", "missing", "lost", "outgoing")
