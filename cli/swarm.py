@@ -9,6 +9,8 @@ from .options import Invocation, invoked
 from .output import counted, say, show, show_json, show_table
 
 JOIN_SECONDS = 60
+# A new node is idle for two batches while it waits to hear of others.
+CALM_ROUNDS = 3
 
 
 @click.group()
@@ -38,9 +40,7 @@ def start(
     """Make peers nodes. For a node, change only the settings that are given."""
     statuses = run.client.swarm_start(*peers, bootnodes=bootnodes or None, **settings)
     if wait:
-        started = zip(peers, statuses, strict=True)
-        _await_joining(run, {peer for peer, status in started if status["dialling"]})
-        statuses = list(run.client.call_all({"op": "swarm.status", "peer": each} for each in peers))
+        statuses = _await_joining(run, peers)
     for peer, node in zip(peers, statuses, strict=True):
         run.report(
             node, f"{peer} is node {node['overlay']}, with {counted(node['peers'], 'peer')}."
@@ -114,14 +114,22 @@ def _show_all(run: Invocation, rows: list[dict[str, Any]], columns: tuple[str, .
         show_table(headings, ([row[each] for each in columns] for row in rows))
 
 
-def _await_joining(run: Invocation, waiting: set[str]) -> None:
-    deadline = time.monotonic() + JOIN_SECONDS
-    while waiting and time.monotonic() < deadline:
-        time.sleep(0.2)
-        nodes = run.client.swarm_list()
-        waiting -= {each["peer"] for each in nodes if each["ready"] and not each["dialling"]}
-    if waiting:
-        say(f"Still joining after {JOIN_SECONDS} s: {', '.join(sorted(waiting))}")
+def _await_joining(run: Invocation, peers: tuple[str, ...]) -> list[dict[str, Any]]:
+    deadline, calm_rounds = time.monotonic() + JOIN_SECONDS, 0
+    while True:
+        nodes = list(run.client.call_all({"op": "swarm.status", "peer": each} for each in peers))
+        joining = [node["address"] for node in nodes if _is_joining(node)]
+        calm_rounds = 0 if joining else calm_rounds + 1
+        if calm_rounds == CALM_ROUNDS:
+            return nodes
+        if joining and time.monotonic() > deadline:
+            say(f"Still joining after {JOIN_SECONDS} s: {', '.join(joining)}")
+            return nodes
+
+
+def _is_joining(node: dict[str, Any]) -> bool:
+    has_bootnode = any(each != node["address"] for each in node["settings"]["bootnodes"])
+    return node["dialling"] > 0 or (has_bootnode and not node["ready"])
 
 
 COMMANDS = (swarm, stamp)
