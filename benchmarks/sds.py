@@ -24,13 +24,12 @@ Rounds = list[list[tuple[int, str]]]
 
 
 def measure(quick: bool) -> dict[str, object]:
-    repeats = 1 if quick else 3
+    repeats, sizes = (1, [10]) if quick else (3, [1, 10, 100])
     return {
         "participants": len(MEMBERS),
         "messages": MESSAGES,
         "message_bytes": {"lean": _size(lean=True), "with_filter": _size(lean=False)},
-        "all_speak_at_once": _compare(len(MEMBERS), repeats),
-        "one_speaks_at_a_time": _compare(1, repeats),
+        "by_messages_per_batch": {str(size): _compare(size, repeats) for size in sizes},
         "growth": _growth(3000 if quick else 10_000, repeats),
     }
 
@@ -55,8 +54,9 @@ def _converse(network: Network, rounds: Rounds) -> None:
             network.submit(
                 "send", channel=DEFAULT_CHANNEL, peer=MEMBERS[author], text=text, id=None
             )
+        # One batch signs and broadcasts the round, and the next hears it.
         network.run_batch()
-    network.run_batch()
+        network.run_batch()
 
 
 def _size(*, lean: bool) -> int:

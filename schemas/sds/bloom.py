@@ -42,9 +42,10 @@ class Shape(NamedTuple):
         # Words are big-endian, so the bytes of each stand in reverse.
         return tuple([(at >> 3 ^ 7, 1 << (at & 7)) for at in self.positions(hashes)])
 
-    def insert(self, data: bytearray, hashes: Hashes) -> None:
-        for index, bit in self.bits_of(hashes):
-            data[index] |= bit
+    def insert(self, data: bytearray, *ids: Hashes) -> None:
+        for bits in map(self.bits_of, ids):
+            for index, bit in bits:
+                data[index] |= bit
 
     def holds(self, data: bytes, hashes: Hashes) -> bool:
         return has_all(data, self.bits_of(hashes))

@@ -119,7 +119,11 @@ def decode(frame: bytes) -> Message:
 
 def _entries(field: Any) -> list[Entry]:
     return [
-        Entry(each.message_id, _optional(each, "retrieval_hint"), _optional(each, "sender_id"))
+        Entry(
+            each.message_id,
+            each.retrieval_hint or _optional(each, "retrieval_hint"),
+            each.sender_id or _optional(each, "sender_id"),
+        )
         for each in field
     ]
 

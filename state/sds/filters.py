@@ -4,7 +4,6 @@ A reception only adds a line to the channel's journal of arrivals. A member's fi
 to date from the journal when that member speaks, so listeners cost nothing.
 """
 
-from collections.abc import Iterator
 from functools import lru_cache
 
 from msgspec import Struct, msgpack
@@ -81,8 +80,7 @@ class Filters:
             self._store.put(_filter_key(seat), msgpack.encode(kept))
 
     def _fill(self, kept: _Filter, ids: list[Hashes]) -> None:
-        for hashes in ids:
-            kept.shape.insert(kept.data, hashes)
+        kept.shape.insert(kept.data, *ids)
         kept.ids += len(ids)
         kept.read = self._state.journal_length
 
@@ -94,11 +92,13 @@ class Filters:
             if byte < len(members) and members[~byte] >> bit & 1
         ]
 
-    def _lines(self, start: int) -> Iterator[_Line]:
+    def _lines(self, start: int) -> list[_Line]:
+        lines: list[_Line] = []
         number, skipped = divmod(start, PAGE_LINES)
         while number * PAGE_LINES + skipped < self._state.journal_length:
-            yield from self._page(number)[skipped:]
+            lines += self._page(number)[skipped:]
             number, skipped = number + 1, 0
+        return lines
 
     def _page(self, number: int) -> list[_Line]:
         if number not in self._pages:

@@ -46,7 +46,8 @@ def _heads(channel: Channel, seat: int, count: int) -> list[Record]:
     if len(ids) > count:
         # Members who speak at once pick different heads, so that between them all are named.
         newest = ids.pop()
-        start = channel.draw(f"heads {seat}", channel.state.journal_length, len(ids))
+        turn = channel.state.journal_length + channel.state.sync.turn
+        start = turn * (count - 1) % len(ids)
         ids = [newest, *ids[start:], *ids[:start]][:count]
     return [record for message_id in ids if (record := channel.ledger.get(message_id))]
 

@@ -7,7 +7,6 @@ sums over them. Both follow from a record's fields, so nothing but `Ledger.edit`
 from collections.abc import Iterator
 from itertools import islice, takewhile
 from types import TracebackType
-from typing import NamedTuple
 
 from msgspec import Struct, msgpack, structs
 
@@ -21,7 +20,7 @@ from .roster import Counted, Roster
 from .saved import ChannelState
 
 
-class Body(NamedTuple):
+class Body(Struct, array_like=True, frozen=True):
     frame: bytes
     signature: bytes | None
 
@@ -71,6 +70,7 @@ class Ledger:
         self._indexed: dict[str, _Keys] = {}
         self._unindexed: dict[str, Record] = {}
         self._messages: dict[str, Message] = {}
+        self._last_body: tuple[bytes, Body] | None = None
         self._indexes: dict[str, Index] = {}
 
     def index(self, name: str) -> Index:
@@ -80,10 +80,10 @@ class Ledger:
         return self._index(name)
 
     def get(self, message_id: str) -> Record | None:
-        if message_id not in self._records:
+        record = self._records.get(message_id)
+        if record is None and message_id not in self._records:
             stored = self._store.get(b"r" + message_id.encode())
-            self._records[message_id] = decode_record(stored) if stored else None
-        record = self._records[message_id]
+            record = self._records[message_id] = decode_record(stored) if stored else None
         if record is not None and record.departures != self._state.departures:
             # Leaving touches no record, so each sheds departed members when it is next read.
             self._indexed.setdefault(message_id, _index_keys(record))
@@ -145,7 +145,10 @@ class Ledger:
         return (id_at(key[2:]) for key in takewhile(lambda key: key.startswith(prefix), keys))
 
     def body(self, record: Record) -> Body:
-        return _BODY.decode(self._store.get(b"b" + record.id.encode()) or b"")
+        stored = self._store.get(b"b" + record.id.encode()) or b""
+        if self._last_body is None or self._last_body[0] is not stored:
+            self._last_body = stored, _BODY.decode(stored)
+        return self._last_body[1]
 
     def message(self, record: Record) -> Message:
         if record.id not in self._messages:

@@ -45,9 +45,12 @@ class Listener:
             return
         first_heard, was_asked_for = not record.heard, bool(record.responses)
         # This comes before any duplicate is dropped, or a repair would be answered again.
-        with channel.ledger.edit(record):
+        if was_asked_for:
+            with channel.ledger.edit(record):
+                record.cancel_responses(members)
+        if first_heard:
             record.heard = True
-            record.cancel_responses(members)
+            channel.ledger.touch(record)
         fresh = members & ~record.received
         others = ~channel.roster.at(message.sender_id)
         if first_heard:

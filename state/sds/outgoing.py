@@ -1,11 +1,13 @@
 """The outgoing buffer: acknowledgements and resends."""
 
+from functools import cache
+from itertools import islice
+
 from ...schemas.sds.bloom import has_all, hashes_of
 from ...schemas.sds.wire import Message
 from . import limits
 from .channel import Channel
 from .record import Outgoing, Record
-from .roster import seats_in
 from .transport import Transport
 
 FILTER_HITS = 2
@@ -63,24 +65,20 @@ class OutgoingBuffer:
         if not filters or not self._ledger.index("outgoing"):
             return
         roster, shape = self._channel.roster, self._channel.filters.shape
-        authors = sum(1 << seat for seat in roster.seats.values() if roster[seat].outgoing)
-        pending = {
-            message_id: (seat, shape.bits_of(hashes_of(message_id)))
-            for seat in seats_in(authors)
-            for message_id in self._ledger.outgoing_ids(seat)
-        }
-        for sender, (data, members) in filters.items():
-            found = [
-                message_id
-                for message_id, (seat, bits) in pending.items()
-                if members >> seat & 1 and has_all(data, bits)
-            ]
-            if found and shape.is_saturated(data):
-                self._channel.count("filters_ignored")
-                continue
-            for message_id in found:
-                if self._hit(message_id, sender):
-                    del pending[message_id]
+
+        @cache
+        def is_usable(sender: str) -> bool:
+            saturated = shape.is_saturated(filters[sender][0])
+            self._channel.count("filters_ignored", saturated)
+            return not saturated
+
+        for seat in [seat for seat in roster.seats.values() if roster[seat].outgoing]:
+            heard = [(by, data) for by, (data, members) in filters.items() if members >> seat & 1]
+            for message_id in list(self._ledger.outgoing_ids(seat)) if heard else ():
+                bits = shape.bits_of(hashes_of(message_id))
+                senders = (by for by, data in heard if has_all(data, bits) and is_usable(by))
+                if found := list(islice(senders, FILTER_HITS)):
+                    self._hit(message_id, found)
 
     def resend(self) -> None:
         due = self._ledger.due("resends", self._channel.now)
@@ -96,24 +94,20 @@ class OutgoingBuffer:
                 self._transport.rebroadcast(outgoing.seat, record)
                 self._channel.count("resends")
 
-    def _hit(self, message_id: str, sender: str) -> bool:
-        """Returns whether that has acknowledged the message."""
+    def _hit(self, message_id: str, senders: list[str]) -> None:
         channel, record = self._channel, self._ledger.get(message_id)
-        if record is None or record.outgoing is None or sender in record.outgoing.hits:
-            return False
+        assert record is not None and record.outgoing is not None
         outgoing = record.outgoing
+        hits = list(dict.fromkeys(outgoing.hits + senders))
         # Between two participants there is no second filter to wait for.
-        pair = channel.is_closed and len(channel.roster) == 2
-        if len(outgoing.hits) + 1 >= FILTER_HITS or pair:
+        if len(hits) >= FILTER_HITS or (channel.is_closed and len(channel.roster) == 2):
             self._close(record, "acknowledged")
-            return True
-        with self._ledger.edit(record):
-            outgoing.hits.append(sender)
-            outgoing.due = self._next_resend(possibly_acknowledged=True)
-        channel.reports.event(
-            "possibly_acknowledged", channel.roster[outgoing.seat].name, record.id
-        )
-        return False
+        elif hits != outgoing.hits:
+            with self._ledger.edit(record):
+                outgoing.hits = hits
+                outgoing.due = self._next_resend(possibly_acknowledged=True)
+            author = channel.roster[outgoing.seat].name
+            channel.reports.event("possibly_acknowledged", author, record.id)
 
     def _close(self, record: Record, event: str, reason: str | None = None) -> None:
         if record.outgoing is not None:

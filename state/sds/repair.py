@@ -62,6 +62,8 @@ class Repair:
         return entries
 
     def hear_requests(self, entries: list[Entry], members: int) -> None:
+        if not entries:
+            return
         self._channel.count("overflow:requests", max(0, len(entries) - limits.REQUESTS_HEARD))
         for entry in entries[: limits.REQUESTS_HEARD]:
             record = self._ledger.get(entry.message_id)

@@ -1,6 +1,8 @@
 """What applications see: log entries, `delivered` records and events, gathered per member."""
 
+from collections import defaultdict
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -26,13 +28,14 @@ def entry_of(message: Message, signed: bool) -> dict[str, Any]:
 class Reports:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._deliveries: dict[str | None, list[tuple[int, bytes]]] = {}
+        self._deliveries: dict[str | None, list[tuple[int, int, bytes]]] = defaultdict(list)
         self._events: dict[tuple[str, str | None, str | None], list[str]] = {}
 
     def deliver(self, members: list[str] | list[None], entry: dict[str, Any]) -> None:
-        delivery = (entry["timestamp"] or self._context.now, msgspec.json.encode(entry))
+        written = entry["timestamp"] or self._context.now
+        delivery = (written // LATENCY_BUCKETS_MS[0], written, msgspec.json.encode(entry))
         for member in members:
-            self._deliveries.setdefault(member, []).append(delivery)
+            self._deliveries[member].append(delivery)
 
     def event(
         self, name: str, member: str | None, message_id: str, reason: str | None = None
@@ -43,8 +46,8 @@ class Reports:
     def publish(self) -> None:
         for member, deliveries in self._deliveries.items():
             # Messages of about one age share a call, and so a bucket of the latency histogram.
-            for _, group in groupby(deliveries, lambda each: each[0] // LATENCY_BUCKETS_MS[0]):
-                times, entries = zip(*group, strict=True)
+            for _, group in groupby(deliveries, itemgetter(0)):
+                _, times, entries = zip(*group, strict=True)
                 self._context.deliver_to(member, entries, since=times[0])
         for (name, member, reason), ids in self._events.items():
             for start in range(0, len(ids), IDS_PER_EVENT):

@@ -106,7 +106,8 @@ class Transport:
             )
             kept = np.frombuffer(noise, "<u4") >= faults.loss * 2**32
             members &= int.from_bytes(np.packbits(kept, bitorder="little").tobytes(), "little")
-        channel.count("dropped", (roster.everyone ^ members).bit_count())
+        if members != roster.everyone:
+            channel.count("dropped", (roster.everyone ^ members).bit_count())
         return members
 
     def _site_key(self, sender: str) -> bytes | None:
