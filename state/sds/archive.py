@@ -1,5 +1,7 @@
 """Which frame stands for an id, and for how long: admission, conflicts and retention."""
 
+from math import inf
+
 from ...schemas.errors import Refused, quoted
 from ...schemas.sds.ids import has_own_id, hinted_timestamp, place, reference_id, time_at
 from ...schemas.sds.wire import Message
@@ -58,7 +60,7 @@ class Archive:
 
     def deadline(self) -> int | None:
         channel, retain_ms = self._channel, self._channel.settings.retain_ms
-        firsts = [self._ledger.index(name).first for name in ("log", "wanted", "abandoned")]
+        firsts = [self._ledger.first(name) for name in ("log", "wanted", "abandoned")]
         oldest = min(filter(None, firsts), default=None)
         if oldest is None:
             return None
@@ -99,23 +101,18 @@ class Archive:
 
     def _is_over_size(self) -> bool:
         settings, log = self._channel.settings, self._ledger.index("log")
-        over = any(
-            limit is not None and amount > limit
-            for amount, limit in (
-                (len(log), settings.retain_messages),
-                (self._channel.state.stored_bytes, settings.retain_bytes),
-            )
-        )
+        messages, size = settings.retain_messages or inf, settings.retain_bytes or inf
+        over = len(log) > messages or self._channel.state.stored_bytes > size
         return over and log.first is not None and not _is_in_flight(self._ledger.at(log.first))
 
     def _next_to_expire(self) -> Record | None:
-        channel, log = self._channel, self._ledger.index("log")
-        horizon = channel.horizon
+        channel, horizon = self._channel, self._channel.horizon
         for name in ("log", "wanted", "abandoned"):
-            first = self._ledger.index(name).first
+            first = self._ledger.first(name)
             if first is not None and first <= horizon:
                 channel.state.floor = max(channel.state.floor, first)
                 return self._ledger.at(first)
+        log = self._ledger.index("log")
         if log.first is None or not self._is_over_size():
             return None
         # Messages dated far ahead go first, or they would crowd out all that is sent until then.

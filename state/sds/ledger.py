@@ -79,6 +79,12 @@ class Ledger:
             self._update_indexes()
         return self._index(name)
 
+    def first(self, name: str) -> bytes | None:
+        if self._unindexed:
+            self._update_indexes()
+        root = self._state.indexes.get(name)
+        return root.first if root else None
+
     def get(self, message_id: str) -> Record | None:
         record = self._records.get(message_id)
         if record is None and message_id not in self._records:
@@ -131,7 +137,7 @@ class Ledger:
         self._store.delete(b"r" + record.id.encode())
 
     def next_due(self, timer: str) -> int | None:
-        first = self.index(timer).first
+        first = self.first(timer)
         return None if first is None else time_at(first)
 
     def due(self, timer: str, now: int) -> list[Record]:

@@ -24,8 +24,9 @@ class OutgoingBuffer:
         self._filters: dict[str, tuple[bytes, int]] = {}
 
     def add(self, record: Record, seat: int) -> None:
+        names = [entry.message_id for entry in self._ledger.message(record).causal_history]
         with self._ledger.edit(record):
-            record.outgoing = Outgoing(seat, self._next_resend(possibly_acknowledged=False))
+            record.outgoing = Outgoing(seat, self._next_resend(possibly_acknowledged=False), names)
         while self._channel.roster[seat].outgoing > limits.OUTGOING:
             oldest = self._ledger.get(next(self._ledger.outgoing_ids(seat)))
             assert oldest is not None
@@ -45,10 +46,10 @@ class OutgoingBuffer:
             record = self._ledger.get(named.pop())
             if record is None or not record.outgoing or not members >> record.outgoing.seat & 1:
                 continue
-            self._close(record, "acknowledged")
             # A hosted member logs a message only after those that it names. @waku/sds may not.
             if signed:
-                named += [each.message_id for each in self._ledger.message(record).causal_history]
+                named += record.outgoing.names
+            self._close(record, "acknowledged")
         if carrier.bloom_filter is None:
             return
         if len(carrier.bloom_filter) != self._channel.filters.shape.size:

@@ -32,6 +32,8 @@ class Request(Struct, array_like=True):
 class Outgoing(Struct, array_like=True):
     seat: int
     due: int
+    # The ids in its history, so that an acknowledgement need not read the frame.
+    names: list[str]
     resends: int = 0
     # The senders in whose filters the id was found. With any, it is possibly acknowledged.
     hits: list[str] = []
