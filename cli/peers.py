@@ -84,7 +84,9 @@ def remove(run: Invocation, name: str) -> None:
 @invoked
 def connect(run: Invocation, peer: str, to: str) -> None:
     """Link two peers, in both directions."""
-    run.report(run.client.connect(peer, to), f"Connected {peer} and {to}.")
+    result = run.client.connect(peer, to)
+    when = "" if result["local"] else " The link comes up once both sites run `peerloom relay`."
+    run.report(result, f"Connected {peer} and {to}.{when}")
 
 
 @click.command()

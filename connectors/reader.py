@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Self
 
-from confluent_kafka import KafkaException, Message, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from ..schemas.errors import PeerloomError
-from .kafka import CONNECT_SECONDS, KafkaAccess, Unreachable
+from .kafka import CONNECT_SECONDS, KafkaAccess
 
 RECORDS_PER_POLL = 2000
 
@@ -15,6 +15,7 @@ class TopicReader:
     def __init__(self, access: KafkaAccess, topic: str, *, from_start: bool) -> None:
         """When this returns the position is fixed, so no later record is missed."""
         self._access = access
+        self._name = topic
         self._topic = access.topic(topic)
         self._consumer = access.consumer()
         try:
@@ -43,7 +44,9 @@ class TopicReader:
         records = []
         for record in (first, *self._consumer.consume(RECORDS_PER_POLL, 0)):
             # The other events are notices of trouble that the client mends by itself.
-            if record.error() is None:
+            if (error := record.error()) and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                raise self._access.not_allowed(f"read topic {self._topic}")
+            if error is None:
                 self._positions[record.partition() or 0] = (record.offset() or 0) + 1
                 records.append(record)
         return records
@@ -63,17 +66,13 @@ class TopicReader:
         self._consumer.close()
 
     def _bounds(self) -> dict[int, tuple[int, int]]:
+        partitions = self._access.partitions(self._consumer, self._name)
         try:
-            topic = self._consumer.list_topics(self._topic, CONNECT_SECONDS).topics[self._topic]
-            if topic.error is not None:
-                raise Unreachable(
-                    f"cannot read topic {self._topic} ({topic.error.str()}); has the site run yet?"
-                )
             return {
                 partition: self._consumer.get_watermark_offsets(
                     TopicPartition(self._topic, partition), CONNECT_SECONDS
                 )
-                for partition in topic.partitions
+                for partition in partitions
             }
         except KafkaException as error:
             raise self._access.unreachable() from error

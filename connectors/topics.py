@@ -3,55 +3,65 @@
 from typing import Any
 
 from kafka.admin import ConfigResource, ConfigResourceType
+from kafka.errors import InvalidReplicationFactorError, TopicAuthorizationFailedError
 
 from ..schemas import topics
 from ..schemas.errors import PeerloomError
 from ..schemas.kafka_config import KafkaConfig
+from ..schemas.topic_plan import TopicPlan, plan_topics, required_settings
 from .kafka import KafkaAccess
 
-HOUR_MS = 3_600_000
 
-
-def required_settings(topic: str) -> dict[str, str]:
-    if topic == topics.DIRECTORY:
-        return {"cleanup.policy": "compact"}
-    if topic in (topics.COMMANDS, *topics.TRAFFIC_TOPICS):
-        # The broker's time goes into signed messages, and must be the same at every reading.
-        return {"cleanup.policy": "delete", "message.timestamp.type": "LogAppendTime"}
-    return {"cleanup.policy": "delete"}
-
-
-def topic_plan(topic: str, config: KafkaConfig) -> dict[str, Any]:
-    settings = {"retention.ms": str(config.retention_hours * HOUR_MS)}
-    if topic == topics.DIRECTORY:
-        # Only closed segments are compacted, and every listing reads the whole topic.
-        settings = {"segment.bytes": str(16 << 20), "segment.ms": str(HOUR_MS)}
-    # Commands have an order only within one partition.
-    single = topic in (topics.COMMANDS, topics.TICK)
-    return {
-        "num_partitions": 1 if single else config.partitions,
-        "replication_factor": config.replication or -1,
-        "configs": settings | required_settings(topic),
-    }
-
-
-def ensure_topics(access: KafkaAccess, config: KafkaConfig) -> None:
+def ensure_topics(access: KafkaAccess, config: KafkaConfig) -> list[str]:
+    """Returns the names of those that it created."""
+    plans = plan_topics(access.site, config)
     with access.admin() as admin:
         existing = set(admin.list_topics())
-        missing = {
-            access.topic(topic): topic_plan(topic, config)
-            for topic in topics.ALL_TOPICS
-            if access.topic(topic) not in existing
-        }
-        if missing:
-            admin.create_topics(missing, wait_for_metadata=True)
+        missing = [plan for plan in plans if plan.name not in existing]
         kept = [topic for topic in topics.ALL_TOPICS if access.topic(topic) in existing]
-        resources = [ConfigResource(ConfigResourceType.TOPIC, access.topic(each)) for each in kept]
-        found = admin.describe_configs(resources, config_filter="all")["topic"] if kept else {}
+        _check_settings(access, admin, kept)
+        if missing and not config.create_topics:
+            raise PeerloomError(
+                f"{_listed(missing)} is missing, or hidden from this account; "
+                "`peerloom topics plan` lists the topics and ACLs"
+            )
+        if missing:
+            _create(access, admin, missing)
+    return [plan.name for plan in missing]
+
+
+def _create(access: KafkaAccess, admin: Any, plans: list[TopicPlan]) -> None:
+    requests = {
+        plan.name: {
+            "num_partitions": plan.partitions,
+            "replication_factor": plan.replication or -1,
+            "configs": plan.settings,
+        }
+        for plan in plans
+    }
+    try:
+        admin.create_topics(requests, wait_for_metadata=True)
+    except TopicAuthorizationFailedError:
+        raise access.not_allowed(f"see or create {_listed(plans)}") from None
+    except InvalidReplicationFactorError:
+        raise PeerloomError(
+            f"Kafka at {access.bootstrap} has too few brokers for the topics' 'replication'"
+        ) from None
+
+
+def _check_settings(access: KafkaAccess, admin: Any, kept: list[str]) -> None:
+    resources = [ConfigResource(ConfigResourceType.TOPIC, access.topic(each)) for each in kept]
+    found = admin.describe_configs(resources, config_filter="all")["topic"] if kept else {}
     for topic in kept:
-        for name, wanted in required_settings(topic).items():
-            actual = found[access.topic(topic)][name]["value"]
+        name = access.topic(topic)
+        for setting, wanted in required_settings(topic).items():
+            # Kafka gives no settings to an account that may not read them.
+            if setting not in found.get(name, {}):
+                raise access.not_allowed(f"read the settings of topic {name}")
+            actual = found[name][setting]["value"]
             if actual != wanted:
-                raise PeerloomError(
-                    f"topic {access.topic(topic)} has {name}={actual}; set it to {wanted}"
-                )
+                raise PeerloomError(f"topic {name} has {setting}={actual}; set it to {wanted}")
+
+
+def _listed(plans: list[TopicPlan]) -> str:
+    return f"topic {plans[0].name}" + f" (and {len(plans) - 1} more)" * (len(plans) > 1)

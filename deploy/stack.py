@@ -13,6 +13,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from ..connectors.client import Client
+from ..connectors.kafka import KafkaAccess
 from ..connectors.running import ProcessId, Running, read_running, running_file, write_running
 from ..schemas.commands import Ping
 from ..schemas.config import SiteConfig
@@ -62,6 +63,9 @@ class Stack:
         read_keys(config.name, config.secret_file)
         self._take_lock()
         end_leftovers(config)
+        if not config.embedded:
+            # The driver would say the same, but only once Spark has started.
+            KafkaAccess.of(config).check()
         jars = self.fetch_jars()
         if config.embedded:
             port = settle_port(config.data, "kafka", config.settings.kafka.port, USUAL_KAFKA_PORT)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 
 from .errors import Refused, UsageError
-from .kafka_config import KafkaConfig, Port, Positive
+from .kafka_config import KafkaConfig, KafkaConnection, Port, Positive
 from .names import check_site_name
 from .network import NetworkPlan, PeerPlan
 from .toml import convert, read_toml
@@ -46,6 +46,8 @@ class Settings(Struct, forbid_unknown_fields=True):
     spark: SparkConfig = field(default_factory=SparkConfig)
     http: HttpConfig = field(default_factory=HttpConfig)
     jars: JarsConfig = field(default_factory=JarsConfig)
+    # The Kafka of each other site, for `relay`.
+    relay: dict[str, KafkaConnection] = {}
     peers: dict[str, PeerPlan] = {}
     commands: list[dict[str, Any]] = []
 

@@ -1,17 +1,87 @@
-"""The `[kafka]` section of a site's configuration."""
+"""The `[kafka]` section of a site's configuration, and the `[relay.SITE]` sections."""
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 Positive = Annotated[int, Meta(ge=1)]
 Port = Annotated[int, Meta(ge=1, le=65535)]
+Text = Annotated[str, Meta(min_length=1)]
+
+MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 
-class KafkaConfig(Struct, forbid_unknown_fields=True):
+class Secret(Struct, forbid_unknown_fields=True):
+    """Where a value is kept that must not stand in the configuration."""
+
+    file: Text | None = None
+    env: Text | None = None
+
+    def __post_init__(self) -> None:
+        if (self.file is None) == (self.env is None):
+            raise ValueError("give one of 'file' and 'env'")
+
+
+def _refuse_text(name: str, value: object) -> None:
+    if isinstance(value, str):
+        raise ValueError(
+            f'keep the secret out of this file: write {name} = {{ file = "PATH" }} or '
+            '{ env = "NAME" }'
+        )
+
+
+class TlsConfig(Struct, forbid_unknown_fields=True):
+    # Without it, the system's authorities.
+    ca_file: Text | None = None
+    cert_file: Text | None = None
+    key_file: Text | None = None
+    key_password: Secret | str | None = None
+    verify_hostname: bool = True
+
+    def __post_init__(self) -> None:
+        _refuse_text("key_password", self.key_password)
+        if (self.cert_file is None) != (self.key_file is None):
+            raise ValueError("mutual TLS needs both 'cert_file' and 'key_file'")
+
+
+class SaslConfig(Struct, forbid_unknown_fields=True):
+    mechanism: str
+    username: Text
+    password: Secret | str
+
+    def __post_init__(self) -> None:
+        _refuse_text("password", self.password)
+        self.mechanism = self.mechanism.upper()
+        if self.mechanism not in MECHANISMS:
+            raise ValueError(f"'mechanism' is one of {', '.join(MECHANISMS)}")
+
+
+Options = dict[str, str | bool | int | float | Secret]
+
+
+class ClientOptions(Struct, forbid_unknown_fields=True):
+    """Passed to each client library as they are, over what Peerloom derives."""
+
+    spark: Options = {}
+    confluent: Options = {}
+    kafka_python: Options = {}
+
+
+class KafkaConnection(Struct, forbid_unknown_fields=True):
     # Existing brokers. Without it the site runs a broker of its own, on loopback.
-    bootstrap: Annotated[str, Meta(min_length=1)] | None = None
+    bootstrap: Text | None = None
+    tls: TlsConfig | None = None
+    sasl: SaslConfig | None = None
+    options: ClientOptions = field(default_factory=ClientOptions)
+
+    def __post_init__(self) -> None:
+        if self.bootstrap is None and (self.tls or self.sasl):
+            raise ValueError("'tls' and 'sasl' are for existing brokers; name them in 'bootstrap'")
+
+
+class KafkaConfig(KafkaConnection):
     port: Port | None = None
+    create_topics: bool = True
     partitions: Positive = 1
     # Without it, the brokers' default.
     replication: Positive | None = None

@@ -29,6 +29,8 @@ def spark_settings(config: SiteConfig, jars: Sequence[Path]) -> dict[str, str]:
         "spark.sql.ui.retainedExecutions": "20",
         "spark.ui.retainedJobs": "20",
         "spark.ui.retainedStages": "20",
+        # Spark's own pattern, and the options that hold Kafka's credentials.
+        "spark.redaction.regex": r"(?i)secret|password|token|access[.]?key|jaas|keystore[.]key",
         "spark.sql.ui.explainMode": "simple",
         "spark.python.unix.domain.socket.enabled": "true",
         # Past this size Spark would broadcast the processor, and then fail to load it.

@@ -14,7 +14,7 @@ from ...schemas.errors import Refused
 from ...schemas.limits import RECORD_BYTES
 from ...schemas.rawjson import decode_json
 from ...schemas.records import Problem
-from ..kafka import KafkaAccess, Unreachable
+from ..kafka import Denied, KafkaAccess, Unreachable
 from ..reader import TopicReader
 
 
@@ -73,7 +73,7 @@ class Calls:
     def _read_results(self) -> None:
         while not self._closed.is_set():
             self._producer.poll(0)
-            for record in self._results.poll(0.1):
+            for record in self._poll():
                 try:
                     answer = decode_json(record.value() or b"", _Answer)
                 except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -81,6 +81,14 @@ class Calls:
                 if answer.id is not None:
                     error = answer.error and Refused(answer.error.code, answer.error.message)
                     self._finish(answer.id, error or bytes(answer.result))
+
+    def _poll(self) -> list[Message]:
+        try:
+            return self._results.poll(0.1)
+        except Denied as error:
+            for command_id in list(self._waiting):
+                self._finish(command_id, error)
+            return []
 
     def _finish(self, command_id: str, outcome: Any) -> None:
         with self._lock:

@@ -3,9 +3,7 @@
 from base64 import b64encode
 from collections.abc import Sequence
 
-from ...schemas.errors import Refused, quoted
 from ...schemas.names import SITE_KEY
-from ...schemas.validation import nearest
 from .adopted import site_key_in
 from .base import BaseClient, Json
 
@@ -27,15 +25,3 @@ class SitesClient(BaseClient):
         summary = self.directory().get(SITE_KEY)
         trusted = summary.protocols.get("sites", {}).get("trusted", {}) if summary else {}
         return [{"site": site, **trusted[site]} for site in sorted(trusted)]
-
-    def site_share(self, channel: str, *sites: str, indirect: Sequence[str] = ()) -> Json:
-        """Set which trusted sites share an SDS channel. Others pass it on to `indirect`."""
-        keys = {each["site"]: each["site_key"] for each in self.site_list()}
-        shared: Json = {}
-        for site in (*sites, *indirect):
-            if site not in keys:
-                hint = nearest(site, keys)
-                raise Refused("unknown_site", f"site {quoted(site)} has not been added{hint}")
-            shared[site] = {"site_key": keys[site], "forward": site in sites}
-        command = {"op": "channel.configure", "channel": channel, "settings": {"sites": shared}}
-        return self.call(command)

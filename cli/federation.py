@@ -1,0 +1,129 @@
+"""Working with other sites: whom to trust, and carrying records to them."""
+
+import signal
+import threading
+from base64 import b64decode, b64encode
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..schemas.errors import UsageError, quoted
+from ..schemas.kafka_config import KafkaConnection
+from ..schemas.names import check_site_name
+from ..schemas.secret import read_keys
+from .options import Invocation, invoked
+from .output import show_json, show_table
+
+if TYPE_CHECKING:
+    from ..connectors.kafka import KafkaAccess
+
+_SENTENCES = {
+    "up": "Relaying to {site} at {bootstrap}",
+    "down": "Records for {site} are waiting: {reason}",
+    "dropped": "Dropped a record for {site}: {reason}",
+    "stopped": "Stopped relaying to {site}, after {forwarded:,} records",
+}
+
+
+@click.group()
+def site() -> None:
+    """Exchange keys with other sites."""
+
+
+@site.command("id")
+@invoked
+def site_id(run: Invocation) -> None:
+    """Print this site's name and public key, as `site add` takes them elsewhere."""
+    config = run.config
+    if config.secret_file.exists():
+        key = read_keys(config.name, config.secret_file).site_key
+        result = {"site": config.name, "site_key": b64encode(key).decode()}
+    else:
+        result = run.client.site_id()
+    run.report(result, f"{result['site']} {result['site_key']}")
+
+
+@site.command()
+@click.argument("name")
+@click.argument("key")
+@click.option("--peer", "peers", multiple=True, help="A peer that it may reach. Default: all.")
+@invoked
+def add(run: Invocation, name: str, key: str, peers: tuple[str, ...]) -> None:
+    """Trust the site NAME, whose `site id` prints KEY. It must add this site too."""
+    with suppress(ValueError):
+        if len(b64decode(key, validate=True)) == 32:
+            result = run.client.site_add(name, key, peers=peers or None)
+            run.report(result, f"Site {run.config.name} trusts {name}.")
+            return
+    raise UsageError(f"{quoted(key)} is no site key; `peerloom site id` at that site prints it")
+
+
+@site.command("list")
+@invoked
+def list_sites(run: Invocation) -> None:
+    """List the trusted sites and gateways. JSON: a line for each."""
+    sites = run.client.site_list()
+    if run.json:
+        for each in sites:
+            show_json(each)
+        return
+    rows = (
+        (
+            each["site"],
+            each["site_key"],
+            "all" if each["peers"] is None else ", ".join(each["peers"]),
+        )
+        for each in sites
+    )
+    show_table(("SITE", "KEY", "MAY REACH"), rows)
+
+
+@site.command()
+@click.argument("name")
+@invoked
+def remove(run: Invocation, name: str) -> None:
+    """Stop trusting a site. Its links stop, and resume if it is added again."""
+    run.report(run.client.site_remove(name), f"Site {run.config.name} no longer trusts {name}.")
+
+
+@click.command()
+@click.argument("sites", nargs=-1, metavar="[SITE[=BROKERS]]...")
+@invoked
+def relay(run: Invocation, sites: tuple[str, ...]) -> None:
+    """Carry this site's records to other sites' Kafka, until Ctrl-C. JSON: a line per change.
+
+    Without BROKERS, [relay.SITE] in the configuration says how to reach a site. Without any
+    SITE, it serves all that are configured.
+    """
+    from ..connectors import relay as relaying
+
+    named = [each.partition("=") for each in sites or run.config.settings.relay]
+    if not named:
+        raise UsageError("name a site as SITE=HOST:PORT, or add [relay.SITE] to the configuration")
+    destinations = [_destination(run, name, brokers) for name, _, brokers in named]
+    stop, printing = threading.Event(), threading.Lock()
+
+    def report(event: dict[str, Any]) -> None:
+        with printing:
+            run.report(event, _SENTENCES[event["event"]].format_map(event))
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    relaying.relay(run.client.access, destinations, report, stop)
+
+
+def _destination(run: Invocation, name: str, brokers: str) -> "KafkaAccess":
+    from ..connectors.kafka import KafkaAccess
+    from ..connectors.security import load_security
+
+    if check_site_name(name) == run.config.name:
+        raise UsageError(f"{name!r} is this site's own name")
+    connection = run.config.settings.relay.get(name, KafkaConnection())
+    bootstrap = brokers or connection.bootstrap
+    if bootstrap is None:
+        raise UsageError(f"give the brokers of {name} as {name}=HOST:PORT, or in [relay.{name}]")
+    return KafkaAccess(name, bootstrap, load_security(connection, run.config.resolve))
+
+
+COMMANDS = (site, relay)

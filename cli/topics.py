@@ -1,0 +1,66 @@
+"""A site's topics on existing brokers."""
+
+import click
+from msgspec import structs
+
+from ..schemas.topic_plan import ROLES, plan_acls, plan_topics
+from ..schemas.topics import ALL_TOPICS
+from .options import Invocation, invoked
+from .output import show, show_json, show_table
+
+
+@click.group()
+def topics() -> None:
+    """Plan, create and check the site's Kafka topics."""
+
+
+@topics.command()
+@invoked
+def plan(run: Invocation) -> None:
+    """Print the topics, and the least ACLs for each kind of account. Needs no broker."""
+    site, kafka = run.config.name, run.config.settings.kafka
+    planned, acls = plan_topics(site, kafka), plan_acls(site, kafka)
+    if run.json:
+        show_json({"site": site, "topics": planned, "acls": acls})
+        return
+    rows = (
+        (each.name, each.partitions, each.replication or "default", _settings(each.settings))
+        for each in planned
+    )
+    show_table(("TOPIC", "PARTITIONS", "REPLICATION", "SETTINGS"), rows)
+    for role, allowed in acls.items():
+        print()
+        show(f"ACLs of {role}: {ROLES[role]}")
+        rows = ((acl.resource, acl.name, acl.pattern, ", ".join(acl.operations)) for acl in allowed)
+        show_table(("RESOURCE", "NAME", "PATTERN", "OPERATIONS"), rows)
+
+
+@topics.command()
+@invoked
+def create(run: Invocation) -> None:
+    """Create the missing topics, whatever `create_topics` says, and check the others."""
+    created = _ensure(run, create=True)
+    run.report({"created": created}, f"Created {len(created)} of the {len(ALL_TOPICS)} topics.")
+
+
+@topics.command()
+@invoked
+def check(run: Invocation) -> None:
+    """Check that every topic exists, with the settings that the guarantees rest on."""
+    _ensure(run, create=False)
+    run.report({"checked": len(ALL_TOPICS)}, f"All {len(ALL_TOPICS)} topics are in order.")
+
+
+def _ensure(run: Invocation, *, create: bool) -> list[str]:
+    from ..connectors.topics import ensure_topics
+
+    run.client.access.check()
+    kafka = structs.replace(run.config.settings.kafka, create_topics=create)
+    return ensure_topics(run.client.access, kafka)
+
+
+def _settings(settings: dict[str, str]) -> str:
+    return " ".join(f"{name}={value}" for name, value in settings.items())
+
+
+COMMANDS = (topics,)

@@ -1,0 +1,25 @@
+"""Says what is wrong when librdkafka cannot get through to a broker that is there."""
+
+from confluent_kafka import KafkaError
+
+from .security import Security
+
+
+def explain_refusal(error: KafkaError, security: Security) -> str | None:
+    """The end of a sentence about Kafka; None for trouble that may pass."""
+    text = error.str()
+    if "Unsupported SASL mechanism" in text:
+        offered = text.partition("supported mechanisms: ")[2].partition(" (")[0]
+        return f"does not offer this SASL mechanism, but {offered or 'none'}"
+    if error.code() == KafkaError._AUTHENTICATION and "Authentication failed" in text:
+        return f"refused the password of user {security.username!r}"
+    if "certificate verify failed" in text:
+        return (
+            "has a certificate that is not trusted: it must be valid today, be signed by "
+            "'ca_file' and name that host"
+        )
+    if "alert" in text and ("certificate" in text or "unknown ca" in text):
+        if "ssl.certificate.pem" in security.confluent:
+            return "refused the client certificate in 'cert_file'"
+        return "wants a client certificate; give 'cert_file' and 'key_file'"
+    return None
