@@ -74,6 +74,16 @@ def test_h10_a_cursor_stays_right_when_a_late_message_lands_before_it():
     assert rest["next"] is None
 
 
+def test_a_log_is_narrowed_to_a_members_name_or_to_any_sender_id():
+    room = Room.open("alice", "bob")
+    room.send("alice", "hers")
+    room.send("bob", "his")
+    room.hear(room.outsider("theirs"))
+    for author, texts in (("alice", ["hers"]), ("bob@sim", ["his"]), ("guest", ["theirs"])):
+        page = room.call("log", peer="bob", author=author)
+        assert [each["content"] for each in page["messages"]] == texts
+
+
 def test_large_messages_are_paged_below_the_record_limit():
     room = Room("alice", lean=True)
     sent = [room.send("alice", f"{number}" + "x" * 120_000) for number in range(12)]

@@ -9,6 +9,7 @@ LOSSES = (0.1, 0.3, 0.5)
 
 def converges(plan):
     report = simulate("sds", plan)
+    print(plan, report.details)
     assert report.violations == []
     assert report.converged and report.complete_peers == plan.peers
     assert report.details["settle_seconds"] <= 7200
