@@ -1,6 +1,6 @@
 """What the host gives a protocol core."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -96,11 +96,12 @@ class Context:
         self._count_deliveries(len(entries), since)
 
     def deliver_to(
-        self, member: str | None, entries: Sequence[bytes], *, since: int | None = None
+        self, entries: Mapping[str | None, Sequence[bytes]], *, since: int | None = None
     ) -> None:
-        """As `deliver`, in a channel: for one member, or with None once for all of them."""
-        self._number_and_publish(entries, member, self._step.key)
-        self._count_deliveries(len(entries), since)
+        """As `deliver`, in a channel: by member, or under None once for all of them."""
+        for member, own in entries.items():
+            self._number_and_publish(own, member, self._step.key)
+        self._count_deliveries(sum(map(len, entries.values())), since)
 
     def answer(self, origin: Origin, outcome: Reply | Refused) -> None:
         """Give the result of a command for which `on_command` returned None."""

@@ -109,9 +109,9 @@ def decode(frame: bytes) -> Message:
         proto.sender_id,
         proto.message_id,
         proto.channel_id,
-        _optional(proto, "lamport_timestamp"),
+        proto.lamport_timestamp or _optional(proto, "lamport_timestamp"),
         _entries(proto.causal_history),
-        _optional(proto, "bloom_filter"),
+        proto.bloom_filter or _optional(proto, "bloom_filter"),
         _entries(proto.repair_request),
         proto.content or None,
     )
@@ -124,7 +124,8 @@ def _entries(field: Any) -> list[Entry]:
             each.retrieval_hint or _optional(each, "retrieval_hint"),
             each.sender_id or _optional(each, "sender_id"),
         )
-        for each in field
+        # A slice is a list, which is far quicker to go through than the container.
+        for each in field[:]
     ]
 
 

@@ -13,9 +13,9 @@ from ..store import Store
 from .roster import Roster, pack
 from .saved import ChannelState
 
-PAGE_LINES = 64
+PAGE_LINES = 32
 # The journal is a ring that holds the greatest `filter_capacity`.
-PAGES = 320
+PAGES = 640
 
 _Line = tuple[Hashes, bytes]
 _PAGE = msgpack.Decoder(list[_Line])

@@ -1,8 +1,6 @@
 """What applications see: log entries, `delivered` records and events, gathered per member."""
 
 from collections import defaultdict
-from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -28,14 +26,17 @@ def entry_of(message: Message, signed: bool) -> dict[str, Any]:
 class Reports:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._deliveries: dict[str | None, list[tuple[int, int, bytes]]] = defaultdict(list)
+        self._deliveries: list[tuple[int, dict[str | None, list[bytes]]]] = []
         self._events: dict[tuple[str, str | None, str | None], list[str]] = {}
 
     def deliver(self, members: list[str] | list[None], entry: dict[str, Any]) -> None:
-        written = entry["timestamp"] or self._context.now
-        delivery = (written // LATENCY_BUCKETS_MS[0], written, msgspec.json.encode(entry))
+        written, runs = entry["timestamp"] or self._context.now, self._deliveries
+        # Messages of about one age share a run, and so a bucket of the latency histogram.
+        if not runs or abs(written - runs[-1][0]) >= LATENCY_BUCKETS_MS[0]:
+            runs.append((written, defaultdict(list)))
+        encoded, by_member = msgspec.json.encode(entry), runs[-1][1]
         for member in members:
-            self._deliveries[member].append(delivery)
+            by_member[member].append(encoded)
 
     def event(
         self, name: str, member: str | None, message_id: str, reason: str | None = None
@@ -44,11 +45,8 @@ class Reports:
         self._context.count(name)
 
     def publish(self) -> None:
-        for member, deliveries in self._deliveries.items():
-            # Messages of about one age share a call, and so a bucket of the latency histogram.
-            for _, group in groupby(deliveries, itemgetter(0)):
-                _, times, entries = zip(*group, strict=True)
-                self._context.deliver_to(member, entries, since=times[0])
+        for since, entries in self._deliveries:
+            self._context.deliver_to(entries, since=since)
         for (name, member, reason), ids in self._events.items():
             for start in range(0, len(ids), IDS_PER_EVENT):
                 details = {"ids": ids[start : start + IDS_PER_EVENT]}

@@ -4,8 +4,9 @@ Each has a numbered seat, and a set of members is an integer with a bit for each
 broadcast is checked against a thousand logs in a few integer operations.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
+from itertools import repeat
 
 from ...schemas.errors import Refused, quoted
 from . import limits
@@ -13,7 +14,6 @@ from .saved import ChannelState, Member
 
 # The members for whom a message counts as logged, waiting, missing, lost and outgoing.
 Counted = tuple[int, int, int, int, int]
-_COUNTS = ("logged", "waiting", "missing", "lost", "outgoing")
 _GROUPS_CACHED = 128
 
 
@@ -94,16 +94,24 @@ class Roster:
         return self._groups[members]
 
     def recount(self, before: Counted, after: Counted) -> None:
-        if before[1:] == after[1:] and not before[0] & ~after[0]:
-            # Every delivery comes this way.
-            for member in self.among(after[0] ^ before[0]):
-                member.logged += 1
-            return
-        for name, old, new in zip(_COUNTS, before, after, strict=True):
-            if old != new:
-                for seat in seats_in(old ^ new):
-                    member = self[seat]
-                    setattr(member, name, getattr(member, name) + (1 if new >> seat & 1 else -1))
+        for member, change in self._changes(before[0], after[0]):
+            member.logged += change
+        for member, change in self._changes(before[4], after[4]):
+            member.outgoing += change
+        if before[1:4] != after[1:4]:
+            for member, change in self._changes(before[1], after[1]):
+                member.waiting += change
+            for member, change in self._changes(before[2], after[2]):
+                member.missing += change
+            for member, change in self._changes(before[3], after[3]):
+                member.lost += change
+
+    def _changes(self, old: int, new: int) -> Iterable[tuple[Member, int]]:
+        if old == new:
+            return ()
+        if not old & ~new:
+            return zip(self.among(old ^ new), repeat(1))
+        return [(self[seat], 1 if new >> seat & 1 else -1) for seat in seats_in(old ^ new)]
 
     def set_store(self, seat: int, store: bool) -> None:
         self[seat].store = store
