@@ -35,12 +35,17 @@ def site() -> None:
 @invoked
 def site_id(run: Invocation) -> None:
     """Print this site's name and public key, as `site add` takes them elsewhere."""
+    from ..connectors.kafka import Unreachable
+
     config = run.config
-    if config.secret_file.exists():
+    try:
+        # A client's folder may hold a secret that `init` made, and that the site never used.
+        result = run.client.site_id()
+    except Unreachable:
+        if not config.secret_file.exists():
+            raise
         key = read_keys(config.name, config.secret_file).site_key
         result = {"site": config.name, "site_key": b64encode(key).decode()}
-    else:
-        result = run.client.site_id()
     run.report(result, f"{result['site']} {result['site_key']}")
 
 
@@ -83,7 +88,7 @@ def list_sites(run: Invocation) -> None:
 @click.argument("name")
 @invoked
 def remove(run: Invocation, name: str) -> None:
-    """Stop trusting a site. Its links stop, and resume if it is added again."""
+    """Stop trusting a site. Its links stop until it is added again, and channels drop it."""
     run.report(run.client.site_remove(name), f"Site {run.config.name} no longer trusts {name}.")
 
 

@@ -12,11 +12,13 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from ..schemas.config import SiteConfig
 from ..schemas.errors import PeerloomError, UsageError
 from ..schemas.topics import topic_name
-from .refusals import explain_refusal
+from .refusals import explain_hang_up, explain_refusal
 from .running import read_running
 from .security import Security, load_security
 
 CONNECT_SECONDS = 10
+# A broker that is restarting hangs up too, so it gets a little longer.
+HANG_UP_SECONDS = 2
 NOT_ALLOWED = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
@@ -54,7 +56,9 @@ class KafkaAccess:
                     f"site {config.name!r} is not running; start it with `peerloom up`"
                 )
             bootstrap = running.bootstrap
-        return cls(config.name, bootstrap, load_security(config.settings.kafka, config.resolve))
+        security = load_security(config.settings.kafka, config.resolve)
+        security.accepted = config.embedded
+        return cls(config.name, bootstrap, security)
 
     def topic(self, name: str) -> str:
         return topic_name(self.site, name)
@@ -128,15 +132,19 @@ class KafkaAccess:
         errors: list[KafkaError] = []
         probe = self._client(Producer, self.security.confluent | {"error_cb": errors.append})
         deadline = time.monotonic() + CONNECT_SECONDS
+        hint = None
         while time.monotonic() < deadline:
             with suppress(KafkaException):
                 probe.list_topics(self.topic("commands"), 1)
+                self.security.accepted = True
                 return
             probe.poll(0)
             for error in errors:
                 if cause := explain_refusal(error, self.security):
                     raise Denied(f"Kafka at {self.bootstrap} {cause}")
-        raise self.unreachable()
+                if hint is None and (hint := explain_hang_up(error, self.security)):
+                    deadline = min(deadline, time.monotonic() + HANG_UP_SECONDS)
+        raise Unreachable(f"Kafka at {self.bootstrap} {hint}") if hint else self.unreachable()
 
     def unreachable(self) -> Unreachable:
         return Unreachable(f"no Kafka broker answers at {self.bootstrap}")
@@ -146,9 +154,8 @@ class KafkaAccess:
         return Denied(f"{who} may not {action}; `peerloom topics plan` lists the ACLs")
 
     def _check_once(self) -> None:
-        if self.security.confluent and not self.security.accepted:
+        if not self.security.accepted:
             self.check()
-            self.security.accepted = True
 
     def _client(self, kind: Callable[[dict[str, Any]], T], options: dict[str, Any]) -> T:
         common = {

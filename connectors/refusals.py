@@ -23,3 +23,13 @@ def explain_refusal(error: KafkaError, security: Security) -> str | None:
             return "refused the client certificate in 'cert_file'"
         return "wants a client certificate; give 'cert_file' and 'key_file'"
     return None
+
+
+def explain_hang_up(error: KafkaError, security: Security) -> str | None:
+    """A listener that expects another protocol closes the connection without a word."""
+    if not any(sign in error.str() for sign in ("Disconnected", "Invalid response", "SSL")):
+        return None
+    has = {"'tls'": security.tls, "'sasl'": security.username is not None}
+    lacking = " or ".join(name for name, given in has.items() if not given)
+    guess = f"want {lacking}" if lacking else "be for another protocol"
+    return f"hangs up on a connection; that port may {guess}"

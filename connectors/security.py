@@ -25,7 +25,7 @@ class Security:
     java: dict[str, str] = field(default_factory=dict)
     kafka_python: dict[str, Any] = field(default_factory=dict)
     secrets: list[str] = field(default_factory=list)
-    # The brokers have taken these credentials once.
+    # The brokers are known to take these settings.
     accepted: bool = False
 
     def redact(self, text: object) -> str:

@@ -29,6 +29,8 @@ class _Pull:
     early: dict[int, bytes] = field(default_factory=dict)
     # Messages were dropped for want of room, and must be asked for again.
     lossy: bool = False
+    # `next` and the number of early messages at the last review.
+    reviewed: tuple[int, int] = (0, 0)
 
 
 class Pulls:
@@ -62,9 +64,11 @@ class Pulls:
             self._cancel(self._by_feed.popitem()[1])
 
     def review(self) -> None:
-        """Ask again where a stream ended, as those of a remote without `live` do."""
+        """Ask again where a stream left a gap, or ended, as it does at a remote without `live`."""
         for pull in self._by_feed.values():
-            if pull.request is None or (pull.lossy and not pull.early):
+            before, pull.reviewed = pull.reviewed, (pull.next, len(pull.early))
+            is_stuck = (pull.early or pull.lossy) and pull.reviewed == before
+            if pull.request is None or is_stuck:
                 self._request(pull)
 
     def on_packet(self, packet: Packet) -> None:

@@ -26,7 +26,7 @@ class Listener:
         transport, headers = self._parts.transport, dict(record.headers)
         message = read_broadcast(record.value, self._channel.context.name)
         body = transport.authenticate(message, record.value, headers.get(SIGNATURE_HEADER))
-        transport.forward(body, headers.get(VISITED_HEADER))
+        transport.forward(message, body, headers.get(VISITED_HEADER))
         members = transport.hearers(headers.get(TRANSMITTER_HEADER))
         if not members:
             return

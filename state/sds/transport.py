@@ -71,8 +71,11 @@ class Transport:
             raise Refused("bad_id", "a signed message's id must be the hash of its fields")
         return Body(frame, signature)
 
-    def forward(self, body: Body, visited_header: bytes | None) -> None:
-        """Each copy lists every site that was sent one, so no path reaches a site twice."""
+    def forward(self, message: Message, body: Body, visited_header: bytes | None) -> None:
+        """Each copy lists every site that was sent one, so no path reaches a site twice.
+
+        A repair from here lists only this site, so that the others take it round a cut relay.
+        """
         sites = self._channel.settings.sites
         if not sites:
             return
@@ -82,7 +85,9 @@ class Transport:
             for name, site in sites.items()
             if site.forward and name.encode() not in visited
         ]
-        reached = b",".join(dict.fromkeys([*visited, self._context.site.encode(), *targets]))
+        known = None if visited else self._channel.ledger.get(message.message_id)
+        listed = () if known is not None and known.heard else targets
+        reached = b",".join(dict.fromkeys([*visited, self._context.site.encode(), *listed]))
         if len(reached) > VISITED_BYTES:
             raise Refused("too_large", "the broadcast has passed through too many sites")
         headers = (*_signature_header(body), (VISITED_HEADER, reached))

@@ -86,8 +86,7 @@ def test_an_adopted_identity_signs_only_once_its_feed_is_back(tmp_path):
     with StockPeer(tmp_path / "old") as old, StockPeer(tmp_path / "friend") as friend:
         old("publish", 30)
         friend("follow", old.feed)
-        old("connect", str(friend.address))
-        wait(lambda: friend.held(old.feed) == 30)
+        friend("add", old("messages", old.feed))
         old.__exit__()
         key = read_key_file(old.key_file)
         sealed = sealing_box(Network().keys.site_key).encrypt(bytes(key))

@@ -52,6 +52,11 @@ function stayConnected(address) {
   sbot.connect(address, (error, rpc) => (error ? later() : rpc.once('closed', later)))
 }
 
+async function recordsOf(id) {
+  const records = await sbot.db.query(where(author(id)), toPromise())
+  return records.sort((a, b) => a.value.sequence - b.value.sequence)
+}
+
 const commands = {
   whoami: () => ({ feed: sbot.id, address: sbot.getAddress('device') }),
   follow: (id) => (ebt ? sbot.ebt.request(id, true) : followed.push(id)),
@@ -63,11 +68,13 @@ const commands = {
       await promisify(sbot.db.create)({ content: { type: 'post', text: `from Node: é😀 ${n}` } })
     }
   },
-  async ids(id) {
-    const records = await sbot.db.query(where(author(id)), toPromise())
-    return records.sort((a, b) => a.value.sequence - b.value.sequence).map(({ key }) => key)
+  ids: async (id) => (await recordsOf(id)).map(({ key }) => key),
+  messages: async (id) => (await recordsOf(id)).map(({ value }) => value),
+  async add(messages) {
+    await Promise.all(messages.map((message) => promisify(sbot.db.add)(message, {})))
   },
-  history: (options) => promisify((done) => pull(remote.createHistoryStream(options), pull.collect(done)))(),
+  history: (options) =>
+    promisify((done) => pull(remote.createHistoryStream(options), pull.collect(done)))(),
 }
 
 readline

@@ -81,8 +81,7 @@ def test_an_adopted_identity_comes_back_through_the_fallback(site, client, cli, 
     ):
         old("publish", 20)
         pub("follow", old.feed)
-        old("connect", str(pub.address))
-        eventually(lambda: pub.held(old.feed) == 20)
+        pub("add", old("messages", old.feed))
         old.__exit__()
 
         creation = ("peer", "create", peer, "--key-file", old.key_file, "--sequence", 20)

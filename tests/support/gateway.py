@@ -31,8 +31,8 @@ SECONDS = 60
 class GatewaySite:
     """Hosts alice. All that touches the site runs in the thread of the gateway's event loop."""
 
-    def __init__(self, key=None, **creation):
-        self.network = network = Network(batch_ms=10)
+    def __init__(self, key=None, *, seed=0, **creation):
+        self.network = network = Network(seed, batch_ms=10)
         self.key = key or network.keys.signing_key("alice")
         self.feed = feed_id(bytes(self.key.verify_key))
         self.events = []

@@ -1,0 +1,125 @@
+"""A peer that takes over an existing Scuttlebutt identity."""
+
+import json
+from hashlib import sha256
+
+import pytest
+from nacl.signing import SigningKey
+
+from peerloom.connectors.client.adopted import AdoptedPeers
+from peerloom.schemas.ebt.identity import key_fields, key_file_text, read_key_file, sealing_box
+from peerloom.schemas.errors import Refused, UsageError
+from support.ebt import World, ids_of, make_feed, off
+
+KEY = SigningKey(sha256(b"old").digest())
+FEED, MESSAGES = make_feed("old", 5)
+
+
+def sealed(world, key=KEY):
+    return sealing_box(world.keys.site_key).encrypt(bytes(key))
+
+
+def adopting(**fields):
+    world = World()
+    assert (
+        world.call("peer.create", peer="alice", sealed_key=sealed(world), **fields)["feed"] == FEED
+    )
+    return world
+
+
+def refusal(world, op, **fields):
+    with pytest.raises(Refused) as caught:
+        world.do(op, **fields)
+    return caught.value.code
+
+
+def signs_next(world):
+    return world.do("send", text="new")["messages"][0]["sequence"]
+
+
+def test_it_signs_nothing_until_it_holds_all_that_any_remote_claims():
+    world = adopting()
+    assert refusal(world, "send", text="early") == "recovering"
+    world.puppet("stranger", {FEED: off(0)})
+    stale = world.puppet("stale", {FEED: off(3)})
+    fresh = world.puppet("fresh", {FEED: off(5)})
+    stale.say(*MESSAGES[:3])
+    assert refusal(world, "send", text="early") == "recovering"
+    fresh.say(*MESSAGES[3:])
+    assert signs_next(world) == 6
+    assert world.ids()[:5] == ids_of(MESSAGES) and world.status()["feeds"] == 1
+
+
+def test_an_import_and_a_follower_that_echoes_it_do_not_prove_the_length():
+    world = adopting()
+    world.load(MESSAGES[:3])
+    world.do("peer.create", "bob")
+    world.do("follow", "bob", author=FEED)
+    world.do("connect", to="bob")
+    assert len(world.ids("bob")) == 3
+    assert refusal(world, "send", text="early") == "recovering"
+    world.do("feed.recover", sequence=5)
+    world.load(MESSAGES)
+    assert signs_next(world) == 6
+
+
+def test_a_stated_length_decides_and_creating_again_changes_nothing():
+    assert signs_next(adopting(sequence=0)) == 1
+    world = adopting(sequence=5)
+    world.puppet("stale", {FEED: off(3)}).say(*MESSAGES[:3])
+    assert refusal(world, "send", text="early") == "recovering"
+    world.load(MESSAGES)
+    assert not world.do("peer.create", sealed_key=sealed(world))["recovering"]
+    assert signs_next(world) == 6
+
+
+@pytest.mark.parametrize("recovered", [False, True])
+def test_the_key_and_the_hold_outlive_a_loss_of_state(recovered):
+    world = adopting(**{"sequence": 5} if recovered else {})
+    world.load(MESSAGES)
+    world.lose_state("peer/alice")
+    world.run_for(1000)
+    assert world.status()["feed"] == FEED
+    assert refusal(world, "send", text="early") == "recovering"
+    world.load(MESSAGES)
+    assert world.status()["recovering"] != recovered
+    stored = b"".join(world.sites["sim"].backends["peer/alice"].data.values())
+    assert bytes(KEY) not in stored
+
+
+def test_no_existing_peer_changes_its_key_and_no_other_sites_seal_opens():
+    world = World("alice")
+    assert refusal(world, "peer.create", sealed_key=sealed(world)) == "peer_exists"
+    assert refusal(world, "peer.create", peer="bob", sealed_key=sealed(World(seed=1))) == "bad_key"
+    assert refusal(world, "peer.create", peer="bob", sequence=3) == "bad_command"
+    assert refusal(world, "inspect", peer="bob") == "unknown_peer"
+
+
+def test_the_client_names_it_so_that_follows_and_blocks_take_hold():
+    world = adopting(sequence=0)
+    names = AdoptedPeers("sim", [world.summary("peer/alice")])
+    world.do("peer.create", "bob")
+    world.do(**names.rename({"op": "follow", "peer": "bob", "authors": ["alice"]}))
+    world.do("connect", to="bob")
+    signs_next(world)
+    world.do(**names.rename({"op": "block", "peer": "bob", "target": FEED}))
+    signs_next(world)
+    assert world.ids("bob") == world.ids()[:1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_key_file_is_read_as_clients_and_editors_write_it(tmp_path, encoding):
+    file = tmp_path / "secret"
+    file.write_text(f"{key_file_text(KEY)}\n# Your id: {FEED}", encoding, newline="\r\n")
+    assert read_key_file(file) == KEY
+
+
+@pytest.mark.parametrize(
+    "change", [{"private": "AAAA"}, {"private": 7}, {"id": make_feed("other", 0)[0]}]
+)
+def test_a_damaged_key_file_is_refused_without_being_quoted(tmp_path, change):
+    file = tmp_path / "secret"
+    file.write_text(json.dumps(key_fields(KEY) | change))
+    with pytest.raises(UsageError, match="secret is") as caught:
+        read_key_file(file)
+    assert key_fields(KEY)["private"][:10] not in str(caught.value)
