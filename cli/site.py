@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..deploy.scaffold import DEFAULT_SITE, init_site
+from ..deploy.start import Start
 from .options import Invocation, invoked
 from .output import byte_progress, counted, say
 
@@ -33,18 +34,19 @@ def init(run: Invocation, site: str) -> None:
 @invoked
 def up(run: Invocation, detach: bool) -> None:
     """Start the site, and run it until Ctrl-C or `down`."""
-    _start(run, detach, recover=False)
+    _start(run, detach, Start.USUAL)
 
 
 @click.command()
 @_DETACH
+@click.option("--skip-gaps", is_flag=True, help="Go on without records that Kafka has lost.")
 @invoked
-def recover(run: Invocation, detach: bool) -> None:
+def recover(run: Invocation, detach: bool, skip_gaps: bool) -> None:
     """Start a site whose checkpoint was lost or is out of date.
 
     No peer signs anything new until it holds all that it had published.
     """
-    _start(run, detach, recover=True)
+    _start(run, detach, Start.SKIP_GAPS if skip_gaps else Start.RECOVER)
 
 
 @click.command()
@@ -78,7 +80,7 @@ def jars(run: Invocation, to: Path | None) -> None:
     )
 
 
-def _start(run: Invocation, detach: bool, *, recover: bool) -> None:
+def _start(run: Invocation, detach: bool, start: Start) -> None:
     from ..deploy.stack import Stack
     from ..deploy.supervisor import start_detached, supervise
 
@@ -98,9 +100,9 @@ def _start(run: Invocation, detach: bool, *, recover: bool) -> None:
         if detach:
             stack.fetch_jars()
             say(f"Starting site {name}")
-            announce(start_detached(run.config, recover=recover))
+            announce(start_detached(run.config, start))
         else:
-            supervise(stack, announce, recover=recover)
+            supervise(stack, announce, start)
             say(f"Site {name} is stopped.")
 
 

@@ -40,11 +40,16 @@ class Directory:
 
     def _absorb(self, records: Iterable[Message]) -> dict[str, Summary]:
         changed: dict[str, Summary] = {}
-        for key, value in {record.key(): record.value() for record in records}.items():
+        latest = {(record.key(), record.partition()): record.value() for record in records}
+        for (key, _), value in latest.items():
             try:
-                changed[(key or b"").decode()] = _SUMMARY.decode(value or b"")
+                name, summary = (key or b"").decode(), _SUMMARY.decode(value or b"")
             except (msgspec.DecodeError, UnicodeError):
                 # Not written by the query, so it says nothing about the site.
                 continue
+            # Added partitions may leave an older summary of the key in another one.
+            held = changed.get(name) or self.summaries.get(name) or summary
+            if (summary.generation, summary.batch) >= (held.generation, held.batch):
+                changed[name] = summary
         self.summaries.update(changed)
         return changed

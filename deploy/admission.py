@@ -1,13 +1,49 @@
 """Decides whether a checkpoint may run against what the site has already published."""
 
+import time
 from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from ..connectors.extents import Extent
 from ..schemas.errors import PeerloomError
 from ..schemas.keys import SiteKeys
 from ..schemas.records import Recovery, Summary
-from ..streaming.checkpoint import LABEL_FORMAT, Label
+from ..streaming.checkpoint import LABEL_FORMAT, Checkpoint, Label
+from .gaps import find_gaps, refuse, remember_topics
+from .start import Start
+
+
+def prepare_checkpoint(
+    checkpoint: Checkpoint,
+    keys: SiteKeys,
+    published: Mapping[str, Summary],
+    extents: Mapping[str, Extent],
+    start: Start,
+) -> Label:
+    """Check the checkpoint against Kafka, and return the label that it now carries."""
+    stored, recover = checkpoint.read_label(), start != Start.USUAL
+    now = time.time_ns() // 1_000_000
+    label = admit(keys, stored, checkpoint.last_batch(), published, recover=recover, now=now)
+    gaps = find_gaps(label.topics, checkpoint.positions(), extents)
+    if gaps and start != Start.SKIP_GAPS:
+        raise refuse(gaps)
+    unlisted = checkpoint.state_keys() if recover else label.unlisted
+    label = replace(label, unlisted=[key for key in unlisted if key not in published])
+    if start == Start.SKIP_GAPS:
+        # The recovery is stored first: a dropped batch may have published signed messages.
+        checkpoint.write_label(label)
+        checkpoint.move_positions({gap.topic: gap.resume for gap in gaps})
+    label = replace(label, topics=remember_topics(label.topics, extents))
+    if label != stored:
+        checkpoint.write_label(label)
+    return label
+
+
+def keys_to_wake(label: Label, published: Mapping[str, Summary]) -> list[str]:
+    """The keys that have yet to take part in the latest recovery."""
+    generation = label.recovery.generation if label.recovery else 0
+    return [key for key, each in published.items() if each.generation < generation] + label.unlisted
 
 
 def admit(
@@ -35,7 +71,7 @@ def admit(
     if recover:
         latest = max([now, *(each.time for each in published.values())])
         recovery = Recovery(max(generation, reached[0]) + 1, latest, dict(published))
-        return Label(LABEL_FORMAT, keys.site, keys.site_key, recovery)
+        return replace(label, recovery=recovery)
     if (generation, last_batch) < reached:
         state = "is missing" if last_batch < 0 else f"ends at batch {last_batch}"
         raise PeerloomError(

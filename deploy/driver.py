@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..connectors.directory import Directory
+from ..connectors.extents import read_extents
 from ..connectors.kafka import KafkaAccess, Unreachable
 from ..connectors.ticker import Ticker
 from ..connectors.topics import ensure_topics
@@ -23,17 +24,18 @@ from ..schemas.secret import read_keys
 from ..streaming.checkpoint import Checkpoint
 from ..streaming.query import SiteQuery
 from ..streaming.session import spark_settings, start_session
-from .admission import admit
+from .admission import keys_to_wake, prepare_checkpoint
 from .broker import START_SECONDS
 from .jars import classpath
 from .stack import USUAL_HTTP_PORT
+from .start import Start
 
 
 class Driver:
-    def __init__(self, config: SiteConfig, http_port: int, *, recover: bool = False) -> None:
+    def __init__(self, config: SiteConfig, http_port: int, start: Start = Start.USUAL) -> None:
         self._config = config
         self._http_port = http_port
-        self._recover = recover
+        self._how = start
         self._access = KafkaAccess.of(config)
         self._query: SiteQuery | None = None
         self._failure: str | None = None
@@ -76,22 +78,12 @@ class Driver:
             spark = start_session(spark_settings(config, classpath(config, "connector")))
             cleanup.callback(spark.stop)
             directory = cleanup.enter_context(opening.result())
+        published, extents = directory.refresh(), read_extents(self._access)
         checkpoint = Checkpoint(spark, config.checkpoint)
-        stored = checkpoint.read_label()
-        label = admit(
-            keys,
-            stored,
-            checkpoint.last_batch(),
-            directory.refresh(),
-            recover=self._recover,
-            now=time.time_ns() // 1_000_000,
-        )
-        if label != stored:
-            checkpoint.write_label(label)
+        label = prepare_checkpoint(checkpoint, keys, published, extents, self._how)
         ticker = Ticker(self._access, directory)
-        for key, summary in directory.summaries.items():
-            if label.recovery is not None and summary.generation < label.recovery.generation:
-                ticker.poke(key)
+        for key in keys_to_wake(label, published):
+            ticker.poke(key)
         options = self._access.spark_options()
         self._query = SiteQuery(spark, config, options, keys.site_key, label.recovery)
         cleanup.callback(self._query.stop)
@@ -125,14 +117,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config")
     parser.add_argument("--http-port", type=int)
-    parser.add_argument("--recover", action="store_true")
+    parser.add_argument("--start", type=Start, default=Start.USUAL)
     parser.add_argument("--report-to", type=Path, help="a supervisor's folder for word of this run")
     arguments = parser.parse_args()
     reports: Path | None = arguments.report_to
     try:
         config = load_config(arguments.config)
         port = arguments.http_port or config.settings.http.port or USUAL_HTTP_PORT
-        driver = Driver(config, port, recover=arguments.recover)
+        driver = Driver(config, port, arguments.start)
         signal.signal(signal.SIGTERM, lambda *_: driver.stopping.set())
         if reports is not None:
             threading.Thread(target=_stop_with_supervisor, args=(driver,), daemon=True).start()

@@ -24,6 +24,7 @@ from .jars import Progress, classpath
 from .java import find_java
 from .ports import settle_port
 from .processes import Child, end_tree
+from .start import Start
 
 USUAL_KAFKA_PORT = 9092
 USUAL_HTTP_PORT = 8642
@@ -57,7 +58,7 @@ class Stack:
         assert self._running is not None
         return self._running
 
-    def start(self, *, recover: bool = False) -> None:
+    def start(self, start: Start = Start.USUAL) -> None:
         """Returns when the query answers commands."""
         config = self.config
         read_keys(config.name, config.secret_file)
@@ -79,7 +80,7 @@ class Stack:
         )
         self._held.callback(running_file(config).unlink, missing_ok=True)
         self._say("Starting Kafka and Spark" if self.broker else "Starting Spark")
-        self.launch_driver(recover=recover)
+        self.launch_driver(start)
         if self.broker is not None:
             self.start_broker()
         self._await_query()
@@ -98,8 +99,8 @@ class Stack:
         self.broker.start()
         self._record()
 
-    def start_driver(self, *, recover: bool = False) -> None:
-        self.launch_driver(recover=recover)
+    def start_driver(self, start: Start = Start.USUAL) -> None:
+        self.launch_driver(start)
         self._await_query()
 
     def stop_driver(self, *, gently: bool = True) -> None:
@@ -137,7 +138,7 @@ class Stack:
         except Timeout:
             raise PeerloomError(f"site {self.config.name!r} is already running") from None
 
-    def launch_driver(self, *, recover: bool = False) -> None:
+    def launch_driver(self, start: Start = Start.USUAL) -> None:
         """Returns at once, and sends the query nothing."""
         data = self.config.data
         for report in ("driver.started", "driver.failed"):
@@ -150,7 +151,7 @@ class Stack:
             # Another installation of Spark would not match the connector.
             environment.pop("SPARK_HOME", None)
             environment |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
-        self.driver = Child(command + ["--recover"] * recover, data / "logs/spark.log", environment)
+        self.driver = Child([*command, "--start", start], data / "logs/spark.log", environment)
         self._record()
 
     def _await_query(self) -> None:

@@ -14,6 +14,7 @@ from ..schemas.errors import PeerloomError
 from .broker import STOP_SECONDS
 from .processes import end_tree
 from .stack import DRIVER_STOP_SECONDS, Stack, end_leftovers
+from .start import Start
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -41,11 +42,11 @@ def interruptible_once() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def supervise(stack: Stack, on_ready: Callable[[Running], None], *, recover: bool) -> None:
+def supervise(stack: Stack, on_ready: Callable[[Running], None], start: Start) -> None:
     """Run until a signal stops the site. Raises if one of its processes dies."""
     with interruptible_once(), stack:
         try:
-            stack.start(recover=recover)
+            stack.start(start)
             on_ready(stack.running)
             while True:
                 stack.check()
@@ -54,12 +55,12 @@ def supervise(stack: Stack, on_ready: Callable[[Running], None], *, recover: boo
             return
 
 
-def start_detached(config: SiteConfig, *, recover: bool) -> Running:
+def start_detached(config: SiteConfig, start: Start) -> Running:
     log = config.data / "logs" / "supervisor.log"
     log.parent.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, "-m", __spec__.name, str(config.path)] + ["--recover"] * recover
+    command = [sys.executable, "-m", __spec__.name, str(config.path), start]
     with log.open("ab") as output:
-        start = output.tell()
+        earlier = output.tell()
         process = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
@@ -78,7 +79,7 @@ def start_detached(config: SiteConfig, *, recover: bool) -> Running:
         process.terminate()
         process.wait()
         raise
-    lines = log.read_bytes()[start:].decode(errors="replace").strip().splitlines()
+    lines = log.read_bytes()[earlier:].decode(errors="replace").strip().splitlines()
     raise PeerloomError(lines[-1] if lines else "the site was stopped while it was starting")
 
 
@@ -93,6 +94,6 @@ def stop_site(config: SiteConfig) -> bool:
 
 if __name__ == "__main__":
     try:
-        supervise(Stack(load_config(sys.argv[1])), lambda _: None, recover="--recover" in sys.argv)
+        supervise(Stack(load_config(sys.argv[1])), lambda _: None, Start(sys.argv[2]))
     except PeerloomError as error:
         sys.exit(str(error))

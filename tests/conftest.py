@@ -25,7 +25,8 @@ def _missing(reason):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests on the shared stack run together, and those that need it stopped run last."""
-    items.sort(key=lambda item: ("shared_stack" in item.fixturenames, "alone" in item.fixturenames))
+    order = ("shared_stack", "alone", "spoils_site")
+    items.sort(key=lambda item: [name in item.fixturenames for name in order])
     for item in items:
         if "shared_stack" in item.fixturenames:
             item.add_marker(pytest.mark.stack)

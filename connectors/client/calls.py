@@ -57,7 +57,8 @@ class Calls:
 
         while True:
             try:
-                self._producer.produce(self._topic, command, on_delivery=on_delivery)
+                # Commands have an order only within one partition.
+                self._producer.produce(self._topic, command, partition=0, on_delivery=on_delivery)
                 return future
             except BufferError:
                 self._producer.poll(0.1)

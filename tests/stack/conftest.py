@@ -60,3 +60,8 @@ def stage(site, client, prefix):
 def alone(shared_stack):
     """For a test that starts a site of its own: two cores do not carry two."""
     shared_stack.stop(gently=False)
+
+
+@pytest.fixture
+def spoils_site():
+    """For a test that leaves the shared site unfit for others: it runs after them."""

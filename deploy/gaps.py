@@ -1,0 +1,63 @@
+"""Finds records that Kafka lost before the query read them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ..connectors.extents import Extent
+from ..schemas import topics
+from ..schemas.errors import PeerloomError
+from ..streaming.checkpoint import KnownTopic, Positions
+
+NAMED_GAPS = 3
+
+
+class Gap(NamedTuple):
+    topic: str
+    # Where the query must go on reading, by partition.
+    resume: dict[int, int]
+    sentence: str
+
+
+def find_gaps(
+    known: Mapping[str, KnownTopic], positions: Positions, extents: Mapping[str, Extent]
+) -> list[Gap]:
+    gaps = []
+    for topic, extent in sorted(extents.items()):
+        read = dict(positions.get(topic, {}))
+        if topic in known and known[topic].id != extent.id:
+            if read or topic.endswith(f".{topics.DIRECTORY}"):
+                resume = {partition: first for partition, (first, _) in extent.bounds.items()}
+                gaps.append(Gap(topic, resume, f"topic {topic} was deleted"))
+            continue
+        for partition, position in positions.get(topic, {}).items():
+            first, end = extent.bounds[partition]
+            place = f"{topic} (partition {partition})"
+            read[partition] = min(max(position, first), end)
+            if position < first:
+                cause = f"records {position} to {first - 1} of {place} expired unread"
+                gaps.append(Gap(topic, read, cause))
+            elif position > end:
+                cause = f"{place} ends at {end}, but the query has read it up to {position}"
+                gaps.append(Gap(topic, read, cause))
+    return gaps
+
+
+def refuse(gaps: list[Gap]) -> PeerloomError:
+    causes = [gap.sentence for gap in gaps[:NAMED_GAPS]]
+    if len(gaps) > NAMED_GAPS:
+        causes.append(f"and {len(gaps) - NAMED_GAPS} more")
+    return PeerloomError(
+        f"{'; '.join(causes)}; `peerloom recover --skip-gaps` goes on without the lost records"
+    )
+
+
+def remember_topics(
+    known: Mapping[str, KnownTopic], extents: Mapping[str, Extent]
+) -> dict[str, KnownTopic]:
+    """A topic keeps the partition count with which it was first seen."""
+    return {
+        topic: known[topic]
+        if topic in known and known[topic].id == extent.id
+        else KnownTopic(extent.id, len(extent.bounds))
+        for topic, extent in extents.items()
+    }
