@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 REFERENCE := tests/reference/node_modules/.package-lock.json
 
-.PHONY: install demo test test-slow check reference
+.PHONY: install demo test test-slow chaos check reference
 
 install: $(INSTALLED)
 
@@ -15,6 +15,9 @@ test: install reference
 
 test-slow: install reference
 	$(BIN)/pytest -m slow $(ARGS)
+
+chaos: install
+	PYTHONPATH=$(CURDIR)/tests $(BIN)/python -m chaos $(ARGS)
 
 check: install
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""Crash tests on the real stack. `make chaos` runs the full form."""

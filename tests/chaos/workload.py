@@ -1,0 +1,118 @@
+"""Peers of all four protocols, and an application that writes to them and retries as it should."""
+
+import base64
+import itertools
+import random
+import threading
+import time
+
+from . import checker
+
+SCHEMA = "chaos_0020" + "ab" * 32
+WRITE_SECONDS = 0.25
+RETRY_CHANCE = 0.2
+SETTLE_SECONDS = 300
+
+
+class Workload:
+    """A ring of four peers at home. A far site, if there is one, has a fifth."""
+
+    def __init__(self, prefix, seed, home, far=None):
+        self._chance = random.Random(seed)
+        self._home, self._wires = home, [home, far] if far else [home]
+        self._channel = f"{prefix}room"
+        self._locals = [(home, f"{prefix}{name}") for name in "abcd"]
+        self._peers = self._locals + ([(far, f"{prefix}e")] if far else [])
+        self._sent = []
+        self._stop = threading.Event()
+        self._writer = threading.Thread(target=self._write, daemon=True)
+
+    def start(self):
+        self.set_up()
+        self._writer.start()
+
+    def set_up(self):
+        created = self._at_each(self._peers, lambda name: {"op": "peer.create"})
+        feeds = [f"@{each['public_key']}.ed25519" for each in created]
+        addresses = [each["address"] for each in created]
+        names = [name for _, name in self._peers]
+        after = dict(zip(names, [*addresses[1:], addresses[0]], strict=True))
+        first = names[0]
+        self._at_each(
+            self._peers,
+            lambda name: {"op": "follow", "authors": feeds},
+            lambda name: {"op": "announce", "schemas": [SCHEMA]},
+            lambda name: {"op": "connect", "to": after[name]},
+        )
+        self._at_each(
+            self._locals,
+            lambda name: {"op": "join", "channel": self._channel},
+            lambda name: {"op": "swarm.start", "bootnodes": [first] if name != first else []},
+        )
+
+    def wait_for_progress(self, meanwhile):
+        """Returns once the sites have read all that was sent so far, and run another batch."""
+        for wire in self._wires * 2:
+            wire.ask([{"op": "ping"}], meanwhile)
+
+    def finish(self):
+        """Stop writing, wait for the peers to converge, and judge the run."""
+        self._stop.set()
+        self._writer.join()
+        for wire in self._wires:
+            wire.ask(c for w, c in self._sent if w is wire and c["id"] not in wire.answers)
+        deadline = time.monotonic() + SETTLE_SECONDS
+        while True:
+            findings = self.judge()
+            if findings.broken or not findings.missing or time.monotonic() > deadline:
+                return findings
+
+    def judge(self):
+        replicas = {
+            "ebt": [(wire, {"peer": name, "protocol": "ebt"}) for wire, name in self._peers],
+            "panda": [(wire, {"peer": name, "schema": SCHEMA}) for wire, name in self._peers],
+            "sds": [(wire, {"peer": n, "channel": self._channel}) for wire, n in self._locals],
+        }
+        return checker.check(self._wires, replicas, self._locals[::3])
+
+    def refusals(self):
+        answers = (wire.answers[command["id"]] for wire, command in self._sent)
+        return [(each["op"], each["error"]["code"]) for each in answers if not each["ok"]]
+
+    def remove(self):
+        self._stop.set()
+        self._at_each(self._locals, lambda name: {"op": "leave", "channel": self._channel})
+        self._at_each(self._peers, lambda name: {"op": "peer.remove"})
+
+    def _at_each(self, peers, *makers):
+        answers = [
+            answer
+            for wire in self._wires
+            for answer in wire.ask(
+                {"peer": name} | make(name) for make in makers for at, name in peers if at is wire
+            )
+        ]
+        assert all(answer["ok"] for answer in answers), answers
+        return [answer["result"] for answer in answers]
+
+    def _write(self):
+        for number in itertools.count():
+            if self._stop.wait(WRITE_SECONDS):
+                return
+            wire, command = self.next_command(number)
+            self._sent.append((wire, wire.submit(command)))
+            if self._chance.random() < RETRY_CHANCE:
+                wire, command = self._chance.choice(self._sent)
+                wire.submit(command)
+
+    def next_command(self, number):
+        text = f"message {number} of {self._channel}"
+        chunk = base64.b64encode(len(text).to_bytes(8, "little") + text.encode()).decode()
+        peers, command = [
+            (self._peers, {"op": "send", "text": text}),
+            (self._peers, {"op": "send", "text": text, "schema": SCHEMA}),
+            (self._locals, {"op": "send", "text": text, "channel": self._channel}),
+            (self._locals, {"op": "chunk.put", "chunks": [{"data": chunk}]}),
+        ][number % 4]
+        wire, name = self._chance.choice(peers)
+        return wire, command | {"peer": name}
