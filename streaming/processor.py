@@ -100,7 +100,8 @@ class PeerProcessor(StatefulProcessor):
             if outcome.wake is not None:
                 self._handle.registerTimer(outcome.wake)
         return (
-            _OutputRow(output.topic, output.key, output.values, list(output.headers) or None)
+            # Spark walks through a list in Python, item by item, but leaves a tuple alone.
+            _OutputRow(output.topic, output.key, tuple(output.values), output.headers or None)
             for output in outcome.outputs
         )
 

@@ -1,6 +1,6 @@
 """The one query of a site: Kafka, routing, the stateful step, and Kafka again."""
 
-import threading
+import time
 from collections.abc import Mapping, Sequence
 
 from pyspark.sql import DataFrame, SparkSession
@@ -13,8 +13,10 @@ from .processor import OUTPUT_SCHEMA, PeerProcessor
 from .routing import route_commands, route_traffic
 
 
-class _Stopping(Exception):
-    """Raised in place of the next batch, so that the batch in hand is never cut short."""
+# A fetch that waits for more at the end of a batch would hold up the next one.
+SOURCE_TUNING = {"kafka.fetch.max.wait.ms": "10"}
+# No compression: some clients cannot read lz4 or zstd without a further library.
+SINK_TUNING = {"kafka.batch.size": "262144"}
 
 
 class SiteQuery:
@@ -29,16 +31,15 @@ class SiteQuery:
         self._spark = spark
         self._config = config
         self._kafka_options = dict(kafka_options)
-        self._gate = threading.Lock()
         self._stopping = False
-        self._last_begun: int | None = None
         processor = PeerProcessor(config.name, str(config.secret_file), site_key, recovery)
         self.query: StreamingQuery = (
             self._outputs(processor)
             .writeStream.queryName(f"peerloom-{config.name}")
             .option("checkpointLocation", config.checkpoint)
             .trigger(processingTime=f"{config.settings.spark.trigger_ms} milliseconds")
-            .foreachBatch(self._publish)
+            .format("kafka")
+            .options(**SINK_TUNING | self._kafka_options)
             .start()
         )
 
@@ -49,17 +50,23 @@ class SiteQuery:
         return str(self.query.exception() or "the query was stopped")
 
     def stop(self) -> None:
-        """Let the batch in hand commit, then end the query."""
-        with self._gate:
-            self._stopping = True
-        pause = threading.Event()
-        while self.query.isActive and not self._is_committed(self._last_begun):
-            pause.wait(0.05)
+        """Let the batch in hand commit, then end the query.
+
+        Spark's own `stop` interrupts. Under load it meets the next batch at its planning, and
+        that one runs at the next start.
+        """
+        self._stopping = True
+        finished = self._last_finished()
+        while self._is_in_batch() and self._last_finished() == finished:
+            time.sleep(0.01)
         self.query.stop()
 
-    def _is_committed(self, batch: int | None) -> bool:
+    def _is_in_batch(self) -> bool:
+        return self.query.isActive and self.query.status["isTriggerActive"]
+
+    def _last_finished(self) -> str | None:
         progress = self.query.lastProgress
-        return batch is None or (progress is not None and progress.batchId >= batch)
+        return progress.timestamp if progress else None
 
     def _outputs(self, processor: PeerProcessor) -> DataFrame:
         site, limits = self._config.name, self._config.settings.spark
@@ -82,25 +89,11 @@ class SiteQuery:
         site = self._config.name
         return (
             self._spark.readStream.format("kafka")
-            .options(**self._kafka_options)
+            .options(**SOURCE_TUNING | self._kafka_options)
             .option("subscribe", ",".join(topics.topic_name(site, name) for name in names))
             .option("groupIdPrefix", topics.topic_name(site, "spark"))
             .option("startingOffsets", "earliest")
             .option("includeHeaders", "true")
             .option("maxOffsetsPerTrigger", cap)
-            # A fetch that waits for more at the end of a batch would hold up the next one.
-            .option("kafka.fetch.max.wait.ms", "10")
             .load()
-        )
-
-    def _publish(self, outputs: DataFrame, batch: int) -> None:
-        with self._gate:
-            if self._stopping:
-                raise _Stopping
-            self._last_begun = batch
-        outputs.write.save(
-            format="kafka",
-            mode="append",
-            **self._kafka_options,
-            **{"kafka.batch.size": "262144"},
         )
