@@ -85,7 +85,7 @@ class Driver:
         for key in keys_to_wake(label, published):
             ticker.poke(key)
         options = self._access.spark_options()
-        self._query = SiteQuery(spark, config, options, keys.site_key, label.recovery)
+        self._query = SiteQuery(spark, config, options, label)
         cleanup.callback(self._query.stop)
         ticking = threading.Thread(target=ticker.run, args=(self.stopping,), daemon=True)
         ticking.start()

@@ -8,6 +8,7 @@ from msgspec import Struct, msgpack
 from ..schemas import topics
 from ..schemas.envelope import Envelope, Kind
 from ..schemas.limits import FRAME_BYTES, KIB, MIB
+from .packets import Packet, Packets
 from .store import Store
 
 PACKET_BYTES = 256 * KIB
@@ -22,15 +23,10 @@ FRAME_OVERHEAD = 3
 Phase = Literal["opening", "up", "closing"]
 
 
-class Packet(Struct, array_like=True):
-    topic: str
-    frames: list[bytes]
-    size: int
-
-
 class Unacked(Struct, array_like=True):
     sequence: int
     size: int
+    digest: bytes
     # 0 while it waits for room in the window.
     sent_at: int = 0
 
@@ -52,19 +48,18 @@ class LinkState(Struct, array_like=True):
     probed_at: int = 0
 
 
-_PACKET = msgpack.Decoder(Packet)
 _FRAMES = msgpack.Decoder(list[bytes])
 
 
 class Link:
     """Numbers, stores, resends and reorders the packets of one epoch."""
 
-    def __init__(self, state: LinkState, local: str, store: Store, now: int) -> None:
+    def __init__(self, state: LinkState, local: str, store: Store, packets: Packets, now: int) -> None:
         self.state = state
         self._local = local
         self._store = store
+        self._packets = packets
         self._now = now
-        self._prefix = f"{state.protocol} {state.remote} ".encode()
         self._fresh: list[Packet] = []
         self._early: dict[int, list[bytes]] = {}
         self._resend: list[Unacked] = []
@@ -102,7 +97,7 @@ class Link:
             return False
         del state.unacked[: len(done)]
         for entry in done:
-            self._store.delete(self._key(b"out", entry.sequence))
+            self._packets.release(entry.digest)
             self._backlog -= entry.size
         if state.attempts:
             # A probe got through, so whatever was sent before it and is still missing was lost.
@@ -138,9 +133,9 @@ class Link:
     def discard(self) -> None:
         """Drop both buffers, at the end of an epoch."""
         for entry in self.state.unacked:
-            self._store.delete(self._key(b"out", entry.sequence))
+            self._packets.release(entry.digest)
         for sequence in self.state.held:
-            self._store.delete(self._key(b"in", sequence))
+            self._store.delete(self._held_key(sequence))
         self._early.clear()
 
     def envelope(self, kind: Kind) -> Envelope:
@@ -160,14 +155,12 @@ class Link:
     def drain(self) -> Iterator[tuple[str, Envelope]]:
         """Store what must last, and give what is to be sent now."""
         for sequence, frames in self._early.items():
-            self._store.put(self._key(b"in", sequence), msgpack.encode(frames))
+            self._store.put(self._held_key(sequence), msgpack.encode(frames))
         packets = self._number_fresh_packets()
         waiting = [entry for entry in self._window() if not entry.sent_at]
         unacked = {entry.sequence for entry in self.state.unacked}
         for entry in [entry for entry in self._resend if entry.sequence in unacked] + waiting:
-            packet = packets.get(entry.sequence) or _PACKET.decode(
-                self._load(b"out", entry.sequence)
-            )
+            packet = packets.get(entry.sequence) or self._packets.get(entry.digest)
             entry.sent_at = self._now
             envelope = self.envelope("DATA")
             envelope.sequence, envelope.frames = entry.sequence, packet.frames
@@ -180,8 +173,7 @@ class Link:
         state = self.state
         packets = dict(enumerate(self._fresh, state.next_sequence))
         for sequence, packet in packets.items():
-            self._store.put(self._key(b"out", sequence), msgpack.encode(packet))
-            state.unacked.append(Unacked(sequence, packet.size))
+            state.unacked.append(Unacked(sequence, packet.size, self._packets.put(packet)))
         state.next_sequence += len(packets)
         self._fresh = []
         return packets
@@ -207,15 +199,12 @@ class Link:
         del self.state.held[sequence]
         if sequence in self._early:
             return self._early.pop(sequence)
-        frames = _FRAMES.decode(self._load(b"in", sequence))
-        self._store.delete(self._key(b"in", sequence))
-        return frames
-
-    def _key(self, side: bytes, sequence: int) -> bytes:
-        return self._prefix + side + sequence.to_bytes(8, "big")
-
-    def _load(self, side: bytes, sequence: int) -> bytes:
-        stored = self._store.get(self._key(side, sequence))
+        stored = self._store.get(self._held_key(sequence))
         if stored is None:
-            raise LookupError(f"packet {sequence} of link {self._prefix!r} is not in the store")
-        return stored
+            raise LookupError(f"packet {sequence} from {self.state.remote} is not in the store")
+        self._store.delete(self._held_key(sequence))
+        return _FRAMES.decode(stored)
+
+    def _held_key(self, sequence: int) -> bytes:
+        state = self.state
+        return f"in {state.protocol} {state.remote} {sequence}".encode()

@@ -13,6 +13,7 @@ from ..schemas import topics
 from ..schemas.envelope import Envelope, Kind
 from ..schemas.errors import Refused
 from .link import Link, LinkState, Phase
+from .packets import Packets
 from .store import Store
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ class Links:
         self._step = step
         self._states = step.state.links
         self._store = Store(step.cache, "link")
+        states = self._states.values()
+        self._packets = Packets(self._store, lambda: (p.digest for s in states for p in s.unacked))
         self._touched: dict[str, Link] = {}
         self._control: dict[tuple[str, str, Kind], Envelope] = {}
         self._budget = BATCH_BUDGET_BYTES
@@ -156,6 +159,7 @@ class Links:
                 yield from link.drain()
                 if link.state.unacked and link.state.retry_at is None:
                     self._arm(link.state)
+        self._packets.sweep()
 
     def _on_open(self, link: Link | None, envelope: Envelope) -> None:
         protocol, remote = envelope.protocol, envelope.sender
@@ -295,7 +299,8 @@ class Links:
     def _touch(self, state: LinkState) -> Link:
         name = f"{state.protocol} {state.remote}"
         if name not in self._touched:
-            self._touched[name] = Link(state, self._step.address, self._store, self._step.now)
+            step = self._step
+            self._touched[name] = Link(state, step.address, self._store, self._packets, step.now)
         return self._touched[name]
 
     def _install(self, state: LinkState) -> Link:

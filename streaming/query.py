@@ -8,7 +8,7 @@ from pyspark.sql.streaming.query import StreamingQuery
 
 from ..schemas import topics
 from ..schemas.config import SiteConfig
-from ..schemas.records import Recovery
+from .checkpoint import Label
 from .processor import OUTPUT_SCHEMA, PeerProcessor
 from .routing import route_commands, route_traffic
 
@@ -25,14 +25,15 @@ class SiteQuery:
         spark: SparkSession,
         config: SiteConfig,
         kafka_options: Mapping[str, str],
-        site_key: bytes,
-        recovery: Recovery | None,
+        label: Label,
     ) -> None:
         self._spark = spark
         self._config = config
         self._kafka_options = dict(kafka_options)
         self._stopping = False
-        processor = PeerProcessor(config.name, str(config.secret_file), site_key, recovery)
+        self._label = label
+        secret_file = str(config.secret_file)
+        processor = PeerProcessor(config.name, secret_file, label.site_key, label.recovery)
         self.query: StreamingQuery = (
             self._outputs(processor)
             .writeStream.queryName(f"peerloom-{config.name}")
@@ -80,10 +81,23 @@ class SiteQuery:
             .selectExpr(
                 f"'{topics.topic_name(site, '')}' || topic AS topic",
                 "key",
+                f"{self._partition()} AS partition",
                 "headers",
                 "explode(values) AS value",
             )
         )
+
+    def _partition(self) -> str:
+        """A key stays in its partition when more are added, so that readers see it in order.
+
+        Peer traffic is left to the producer: links restore their own order.
+        """
+        cases = (
+            f"WHEN '{topic.rpartition('.')[2]}' THEN pmod(hash(key), {known.partitions})"
+            for topic, known in self._label.topics.items()
+            if topic.rpartition(".")[2] not in topics.TRAFFIC_TOPICS
+        )
+        return f"CASE topic {' '.join(cases)} END"
 
     def _source(self, names: Sequence[str], cap: int) -> DataFrame:
         site = self._config.name

@@ -1,6 +1,7 @@
 """The Spark session, tuned for many small batches."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,6 +25,9 @@ def spark_settings(config: SiteConfig, jars: Sequence[Path]) -> dict[str, str]:
         "spark.driver.memory": spark.memory,
         "spark.sql.shuffle.partitions": str(spark.partitions or min(cores, 8)),
         "spark.sql.adaptive.enabled": "false",
+        # Generating code for each task and state variable took a quarter of a small batch.
+        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+        "spark.sql.constraintPropagation.enabled": "false",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.ui.retainedExecutions": "20",
@@ -49,6 +53,9 @@ def spark_settings(config: SiteConfig, jars: Sequence[Path]) -> dict[str, str]:
     if spark.master.startswith("local"):
         compiler = " -XX:TieredStopAtLevel=1" if cores <= FEW_CORES else ""
         settings |= {
+            # Unless told here, a local Spark never tries a task again, as after a worker's death.
+            "spark.master": re.sub(r"^(local\[[^,]+)]$", r"\1,4]", spark.master),
+            "spark.shuffle.compress": "false",
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),

@@ -37,6 +37,26 @@ def test_a_link_with_nothing_outstanding_is_silent_and_stores_no_packet():
     assert network.counter("link_probes") == 0
 
 
+def test_a_packet_for_two_links_is_stored_once_and_kept_until_both_have_it():
+    network = chat_network(script=SCRIPT)
+    for name in ("alice", "bob", "carol"):
+        network.call("peer.create", peer=name)
+    network.tap = lambda output, value: output.key == "alice@sim" or b"frame" not in value
+    for name in ("bob", "carol"):
+        network.submit("connect", peer="alice", to=name)
+    network.run_for(1500)
+    stored = network.sites["sim"].backends["peer/alice"].data
+    waiting = [each.unacknowledged for each in network.summary("peer/alice").links]
+    assert waiting == [sum(key.startswith(b"link/out") for key in stored)] * 2 != [0, 0]
+
+    network.tap, network.isolated = None, {"carol@sim"}
+    assert network.run_until(lambda: streams(network, "bob") == [SCRIPT])
+    network.run_for(1000)
+    network.heal()
+    assert network.settle() and streams(network, "carol") == [SCRIPT]
+    assert not [key for key in stored if key.startswith(b"link/")]
+
+
 def test_both_ends_connecting_at_once_share_one_stream():
     network = chat_network(script=SCRIPT)
     for name, other in (("alice", "bob"), ("bob", "alice")):
