@@ -1,8 +1,10 @@
 """The stateful step: hands each key's rows, state and timer to the host."""
 
+import gc
 import zlib
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ from ..schemas.errors import PeerloomError
 from ..schemas.records import Input, Recovery
 from ..schemas.secret import read_keys
 from ..state.host import Batch, Host
+from ..state.protocol import core_types
 from ..state.saved import HOT_KEY
 
 OUTPUT_SCHEMA = (
@@ -90,6 +93,7 @@ class PeerProcessor(StatefulProcessor):
     def _step(
         self, key: str, inputs: list[Input], times: TimerValues, *, timer_fired: bool
     ) -> Iterator[Row]:
+        spare_modules_from_collection()
         host = _host(*self._identity)
         batch = Batch(_batch_number(), times.getCurrentProcessingTimeInMs())
         outcome = host.step(key, self._backend, batch, inputs)
@@ -104,6 +108,15 @@ class PeerProcessor(StatefulProcessor):
             _OutputRow(output.topic, output.key, tuple(output.values), output.headers or None)
             for output in outcome.outputs
         )
+
+
+@cache
+def spare_modules_from_collection() -> None:
+    """Spark collects all garbage after each task, and walking the modules takes 40 ms."""
+    # Arrow would load it at the first output.
+    import_module("pandas")
+    core_types()
+    gc.freeze()
 
 
 @lru_cache(maxsize=8)

@@ -11,6 +11,7 @@ from pyspark.sql.types import LongType, StructField, StructType
 from peerloom.connectors.kafka import KafkaAccess
 from peerloom.deploy.jars import classpath
 from peerloom.schemas.config import load_config
+from peerloom.streaming.processor import spare_modules_from_collection
 from peerloom.streaming.query import SINK_TUNING, SOURCE_TUNING
 from peerloom.streaming.session import spark_settings, start_session
 
@@ -22,6 +23,7 @@ class Echo(StatefulProcessor):
         self._seen = handle.getValueState("seen", StructType([StructField("n", LongType())]))
 
     def handleInputRows(self, key: Any, rows: Any, timerValues: Any) -> Iterator[Row]:
+        spare_modules_from_collection()
         values = [row.value for row in rows]
         self._seen.update(((self._seen.get() or (0,))[0] + len(values),))
         return (Row(value=value) for value in values)

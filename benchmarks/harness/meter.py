@@ -45,7 +45,6 @@ class Meter:
         for process in family(self._pids):
             with suppress(psutil.Error):
                 role = _role(process)
-                spent[role+"_sys"] = spent.get(role+"_sys", 0) + process.cpu_times()[1]*0.001 #TMP
                 # The last two count children that have ended.
                 spent[role] = spent.get(role, 0) + sum(process.cpu_times()[:4])
         return spent
