@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 REFERENCE := tests/reference/node_modules/.package-lock.json
 
-.PHONY: install demo test test-slow chaos check reference
+.PHONY: install demo test test-slow chaos fuzz bench check reference
 
 install: $(INSTALLED)
 
@@ -18,6 +18,13 @@ test-slow: install reference
 
 chaos: install
 	PYTHONPATH=$(CURDIR)/tests $(BIN)/python -m chaos $(ARGS)
+
+fuzz: install
+	$(BIN)/pip install --quiet --constraint constraints.txt atheris
+	PYTHONPATH=$(CURDIR)/tests $(BIN)/python -m fuzz $(ARGS)
+
+bench: install reference
+	$(BIN)/python benchmarks/run.py $(ARGS)
 
 check: install
 	$(BIN)/ruff check .

@@ -1,0 +1,81 @@
+"""Measure Peerloom and the reference peers side by side, and print a table."""
+
+import argparse
+import json
+import os
+import platform
+import sys
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+import panda
+import sds
+import stack
+import swarm
+
+PARTS = {"stack": stack, "sds": sds, "panda": panda, "swarm": swarm}
+# The key, its target, and whether more is better.
+TARGETS = (
+    ("catchup_vs_ssb", 2, True),
+    ("catchup_vs_limit", 0.5, True),
+    ("fanout_vs_ssb", 10, True),
+    ("latency_vs_echo", 2, False),
+    ("idle_peers_cost", 1.2, False),
+    ("idle_cores", 0.2, False),
+    ("long_log_cost", 1.2, False),
+)
+
+
+def measure(parts: list[str], quick: bool) -> dict[str, Any]:
+    machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
+    figures: dict[str, Any] = {"machine": machine, "quick": quick}
+    for name in parts:
+        print(f"Measuring {name}", file=sys.stderr, flush=True)
+        found = PARTS[name].measure(quick)
+        figures |= found if name == "stack" else {name: found}
+    return figures
+
+
+def show(figures: dict[str, Any]) -> None:
+    headline = Table("Figure", "Measured", "Target", "Met")
+    for key, target, more in (row for row in TARGETS if row[0] in figures):
+        met = figures[key] >= target if more else figures[key] <= target
+        goal = f"{target} or {'more' if more else 'less'}"
+        headline.add_row(key, str(figures[key]), goal, "yes" if met else "NO")
+    details = Table("Detail", "Median (lowest to highest)")
+    for row in _rows({k: v for k, v in figures.items() if k not in {t[0] for t in TARGETS}}):
+        details.add_row(*row)
+    Console(markup=False).print(details, headline)
+
+
+def _rows(figures: dict[str, Any], prefix: str = "") -> list[tuple[str, str]]:
+    rows = []
+    for key, value in figures.items():
+        if not isinstance(value, dict):
+            rows.append((prefix + key, str(value)))
+        elif value.keys() >= {"median", "low", "high"}:
+            rows.append((prefix + key, "{median:,} ({low:,} to {high:,})".format_map(value)))
+        else:
+            rows += _rows(value, f"{prefix}{key}.")
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write one JSON object")
+    parser.add_argument("--quick", action="store_true", help="smaller sizes, in under ten minutes")
+    parser.add_argument("--only", choices=PARTS, action="append")
+    options = parser.parse_args()
+    if options.json and not options.json.absolute().parent.is_dir():
+        parser.error(f"there is no folder {options.json.parent}")
+    figures = measure(options.only or list(PARTS), options.quick)
+    if options.json:
+        options.json.write_text(json.dumps(figures, indent=2) + "\n")
+    show(figures)
+
+
+if __name__ == "__main__":
+    main()
