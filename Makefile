@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 REFERENCE := tests/reference/node_modules/.package-lock.json
 
-.PHONY: install demo test test-slow chaos fuzz bench check reference
+.PHONY: install demo test test-slow chaos fuzz bench contract check reference
 
 install: $(INSTALLED)
 
@@ -25,6 +25,10 @@ fuzz: install
 
 bench: install reference
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+contract: install
+	for topic in commands results delivered directory dead; do \
+		$(BIN)/peerloom contract $$topic > docs/contract/v1/$$topic.json || exit; done
 
 check: install
 	$(BIN)/ruff check .

@@ -8,13 +8,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.table import Table
-
 import panda
 import sds
 import stack
 import swarm
+from rich.console import Console
+from rich.table import Table
 
 PARTS = {"stack": stack, "sds": sds, "panda": panda, "swarm": swarm}
 # The key, its target, and whether more is better.

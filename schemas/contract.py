@@ -2,7 +2,7 @@
 
 import operator
 from functools import cache, reduce
-from types import UnionType
+from types import GenericAlias, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 import msgspec
@@ -79,7 +79,7 @@ def _describable(kind: Any) -> Any:
     if origin in (Union, UnionType):
         return reduce(operator.or_, map(_describable, parts))
     if origin in (list, dict):
-        return origin[tuple(map(_describable, parts))]
+        return GenericAlias(origin, tuple(map(_describable, parts)))
     if origin is Annotated:
         return Annotated[_describable(parts[0]), *parts[1:]]
     return kind
@@ -88,6 +88,6 @@ def _describable(kind: Any) -> Any:
 def _default(field: msgspec.structs.FieldInfo) -> Any:
     if isinstance(field.default, Raw):
         return msgspec.field(default_factory=Raw, name=field.encode_name)
-    return msgspec.field(
-        default=field.default, default_factory=field.default_factory, name=field.encode_name
-    )
+    if field.default_factory is not msgspec.NODEFAULT:
+        return msgspec.field(default_factory=field.default_factory, name=field.encode_name)
+    return msgspec.field(default=field.default, name=field.encode_name)

@@ -54,7 +54,9 @@ _FRAMES = msgpack.Decoder(list[bytes])
 class Link:
     """Numbers, stores, resends and reorders the packets of one epoch."""
 
-    def __init__(self, state: LinkState, local: str, store: Store, packets: Packets, now: int) -> None:
+    def __init__(
+        self, state: LinkState, local: str, store: Store, packets: Packets, now: int
+    ) -> None:
         self.state = state
         self._local = local
         self._store = store

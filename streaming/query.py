@@ -12,7 +12,6 @@ from .checkpoint import Label
 from .processor import OUTPUT_SCHEMA, PeerProcessor
 from .routing import route_commands, route_traffic
 
-
 # A fetch that waits for more at the end of a batch would hold up the next one.
 SOURCE_TUNING = {"kafka.fetch.max.wait.ms": "10"}
 # No compression: some clients cannot read lz4 or zstd without a further library.

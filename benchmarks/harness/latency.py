@@ -67,7 +67,9 @@ class _Load:
             sender.start()
             arrivals = self._receive(reader, len(texts))
             sender.join()
-        right = all(text.encode() in value for text, (_, value) in zip(texts, arrivals, strict=True))
+        right = all(
+            text.encode() in value for text, (_, value) in zip(texts, arrivals, strict=True)
+        )
         require(right, "messages arrived out of order, or changed")
         delays = sorted((at - then) * 1000 for then, (at, _) in zip(sent, arrivals, strict=True))
         return {
@@ -81,7 +83,7 @@ class _Load:
         producer, topic = self._access.producer(), self._access.topic(self._into)
         began = time.monotonic()
         while len(sent) < len(texts):
-            # A late wake-up sends all that is due, so that the rate holds whatever the machine does.
+            # A late wake-up sends all that is due, so that the rate holds.
             for text in texts[len(sent) : 1 + int((time.monotonic() - began) * RATE)]:
                 command = {"op": "send", "peer": self._peer, "text": text}
                 sent.append(time.monotonic())

@@ -63,7 +63,9 @@ def _role(process: psutil.Process) -> str:
     if process.name() == "java":
         return "broker" if "kafka.Kafka" in command else "spark"
     if process.name().startswith("python"):
-        return "workers" if any(part.endswith(("daemon", "worker")) for part in command) else "driver"
+        return (
+            "workers" if any(part.endswith(("daemon", "worker")) for part in command) else "driver"
+        )
     return process.name()
 
 

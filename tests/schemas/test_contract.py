@@ -83,3 +83,9 @@ def test_the_manual_lists_every_error_code():
     }
     manual = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
     assert len(codes) > 10 and {code for code in codes if f"`{code}`" not in manual} == set()
+
+
+@pytest.mark.parametrize("topic", CONTRACT_TOPICS)
+def test_the_schemas_in_the_manual_are_current(topic):
+    published = json.loads((ROOT / f"docs/contract/v1/{topic}.json").read_text("utf-8"))
+    assert published == json.loads(json.dumps(json_schema(topic))), "run `make contract`"

@@ -1,12 +1,16 @@
 """Commands in, deliveries out, on real Kafka and Spark."""
 
 import json
+import re
+import subprocess
+import sys
 
 import pytest
 from kafka import KafkaProducer
 
 from peerloom.deploy.demos import ebt as demo
 from peerloom.schemas import topics
+from support.docs import examples
 from support.paths import VECTORS
 from support.stack import eventually, link_pair, read_json
 
@@ -76,3 +80,15 @@ def test_the_demo_replicates_an_export_of_the_main_network(stage, tmp_path):
     export.write_text("\n".join(sorted(messages)), "utf-8")
     report = demo.play(stage, demo.prepare(export))
     assert report["converged"] and report["messages"] == len(messages) > 1
+
+
+def test_the_manuals_network_file_and_client_program_run(client, cli, site, prefix, tmp_path):
+    def renamed(example):
+        return re.sub(r"\b(alice|carol|hub|north|south)\b", rf"{prefix}\1", example)
+
+    (tmp_path / "net.toml").write_text(renamed(examples("docs/configuration.md", "toml")[0]))
+    assert cli("apply", tmp_path / "net.toml", "--json").lines[0]["peers"] == 3
+    client.peer_create(f"{prefix}alice")
+    program = [sys.executable, "-c", renamed(examples("docs/client.md", "python")[0])]
+    printed = subprocess.check_output(program, cwd=site.config.path.parent, text=True, timeout=180)
+    assert printed == f"2 messages at {prefix}carol\nunknown_peer\n"
