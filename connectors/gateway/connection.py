@@ -47,6 +47,7 @@ class Connection:
 
     async def run(self, *, dialled: bool) -> str:
         """Returns why it ended."""
+        reason = ""
         try:
             async with self._tasks:
                 if dialled:
@@ -55,10 +56,9 @@ class Connection:
                     self._tasks.create_task(self._await_ebt())
                 self._tasks.create_task(self._review())
                 await self._read()
-        except* (PeerloomError, OSError) as errors:
+        except* Exception as errors:
+            # Even a fault of ours ends only the connection that met it.
             reason = describe(errors)
-        else:
-            raise AssertionError("reading ends only in an error")
         return reason
 
     async def linger(self) -> None:
@@ -199,4 +199,6 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OSError):
         number = error.errno or 0
         return os.strerror(number) if number > 0 else error.strerror or str(error) or "timed out"
-    return str(error)
+    if isinstance(error, PeerloomError | UnicodeError):
+        return str(error)
+    return f"a fault in Peerloom: {type(error).__name__}: {error}"

@@ -84,8 +84,9 @@ class Pulls:
             frame = stringify(value)[0]
         if value == {"sync": True}:
             return
-        if not isinstance(value, dict) or not is_sequence(value.get("sequence")):
-            raise Refused("bad_fields", f"the history of {pull.feed} holds what is no message")
+        is_of_feed = isinstance(value, dict) and value.get("author") == pull.feed
+        if not (is_of_feed and is_sequence(value.get("sequence"))):
+            raise Refused("bad_fields", f"the history of {pull.feed} holds what is none of it")
         self._counts["received"] += 1
         self._take(pull, int(value["sequence"]), frame)
 

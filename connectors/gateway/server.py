@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 from nacl.signing import SigningKey
@@ -47,24 +48,19 @@ class Gateway:
     async def run(self) -> None:
         """Until cancelled. The first report is `listening`, with the address."""
         host, port = self._options.host, self._options.port
+        try:
+            server = await asyncio.start_server(self._on_client, host, port, start_serving=False)
+        except (OSError, UnicodeError) as error:
+            raise PeerloomError(f"cannot listen on {host} port {port}: {describe(error)}") from None
+        address = Address(host, server.sockets[0].getsockname()[1], self._public)
         async with self._tasks:
-            try:
-                server = await asyncio.start_server(self._on_client, host, port)
-            except OSError as error:
-                failure = PeerloomError(f"cannot listen on {host} port {port}: {describe(error)}")
-            else:
-                try:
-                    await self._announce(Address(host, _port_of(server), self._public))
-                finally:
-                    server.close()
-                return
-        raise failure
-
-    async def _announce(self, address: Address) -> None:
-        self._report({"event": "listening", "address": str(address), "feed": feed_id(address.key)})
-        for target in {each.key: each for each in self._options.dial}.values():
-            self._tasks.create_task(self._keep_dialling(target))
-        await asyncio.Future()
+            with closing(server):
+                await server.start_serving()
+                where = {"address": str(address), "feed": feed_id(address.key)}
+                self._report({"event": "listening", **where})
+                for target in {each.key: each for each in self._options.dial}.values():
+                    self._tasks.create_task(self._keep_dialling(target))
+                await asyncio.Future()
 
     def _on_client(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         origin = str((writer.get_extra_info("peername") or "?")[0])
@@ -104,7 +100,7 @@ class Gateway:
             if self._remote(address.key).task is None:
                 try:
                     self._adopt(await self._dial(address), dialled=True)
-                except (PeerloomError, OSError) as error:
+                except (PeerloomError, OSError, UnicodeError) as error:
                     details = {"address": str(address), "reason": describe(error)}
                     self._report({"event": "unreachable", **details})
             while task := self._remote(address.key).task:
@@ -166,7 +162,3 @@ class Gateway:
         if key not in self._remotes and len(self._remotes) >= REMEMBERED_REMOTES:
             self._remotes = {k: each for k, each in self._remotes.items() if each.task is not None}
         return self._remotes.setdefault(key, _Remote())
-
-
-def _port_of(server: asyncio.Server) -> int:
-    return server.sockets[0].getsockname()[1]

@@ -29,9 +29,11 @@ async def serve(
     if client.feed_of(peer) != feed:
         raise UsageError(f"the key is that of {feed}, not of peer {peer!r}")
     site_key = client.site_id()["site_key"]
-    _register(client, peer, key)
-    # It would otherwise read every result of the site for as long as the gateway runs.
-    client.close()
+    try:
+        await asyncio.to_thread(_register, client, peer, key)
+    finally:
+        # It would otherwise read every result of the site for as long as the gateway runs.
+        client.close()
     producer = access.producer(**{"message.timeout.ms": 60_000})
 
     def post(topic: str, address: str, value: bytes) -> None:

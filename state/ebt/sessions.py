@@ -83,6 +83,9 @@ class Sessions:
             if view.held == NOT_REPLICATING != note and view.noted != NOT_REPLICATING:
                 # It heard nothing from us while it was not replicating.
                 view.noted = None
+            if view.wants and not wants_messages(note) and 0 <= sequence_of(note) < feed.sequence:
+                # The reference turns off even its only supplier, and turns it on at the next note.
+                view.noted = None
             _hear(view, note)
 
     def settle(self, feed: Feed) -> None:

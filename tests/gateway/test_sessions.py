@@ -1,12 +1,14 @@
 """EBT through the gateway, with a remote that misbehaves on cue."""
 
+import asyncio
 import random
 import socket
 import struct
 
 import pytest
 
-from peerloom.connectors.gateway import server
+from peerloom.connectors.gateway import Gateway, GatewayOptions, server
+from peerloom.schemas.errors import PeerloomError
 from peerloom.state.link import WINDOW_BYTES
 from support.ebt import ids_of, make_feed, off, on
 from support.gateway import GatewaySite, Scripted, key_named, wait
@@ -213,3 +215,18 @@ def test_two_gateways_that_dial_each_other_settle_on_one_connection(hosted):
         assert "refused" in hosted.await_event("unreachable")["reason"]
         other.start(port=address.port, dial=(hosted.address,))
         wait(lambda: hosted.held() == other.held() == 20)
+
+
+def test_a_remote_that_turns_us_off_while_behind_is_told_so_again(hosted):
+    hosted.send(5)
+    with Scripted(hosted.start()) as remote:
+        session = remote.replicate({hosted.feed: on(0)})
+        remote.sequences_until(5)
+        remote.say(session, {hosted.feed: off(2)})
+        assert remote.hear().body == {hosted.feed: off(5)}
+
+
+def test_a_port_that_is_taken_is_named(hosted):
+    options = GatewayOptions(port=hosted.start().port)
+    with pytest.raises(PeerloomError, match=f"port {options.port}: Address already in use"):
+        asyncio.run(Gateway(hosted.key, None, options, print).run())

@@ -58,6 +58,7 @@ class GatewaySite:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+        assert not [each for each in self.events if "a fault" in each.get("reason", "")]
 
     def start(self, **options):
         def begin():
