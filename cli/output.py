@@ -36,12 +36,17 @@ def show_json(value: object) -> None:
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for line in table_lines(headings, rows):
+        print(line)
+
+
+def table_lines(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
     """Never cuts or wraps a cell, so that an id can be copied whole."""
     cells = [[printable(cell) for cell in row] for row in (headings, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         padded = (c + " " * (width - cell_len(c)) for c, width in zip(row, widths, strict=True))
-        print("  ".join(padded).rstrip())
+        yield "  ".join(padded).rstrip()
 
 
 def counted(number: int, noun: str) -> str:

@@ -2,11 +2,14 @@
 
 import click
 
+from ..connectors.watch.census import figure, state_of, total_of
 from ..schemas.records import Summary
 from .options import Invocation, invoked
 from .output import counted, show, show_json, show_table
 
 SHOWN_ROWS = 50
+
+Row = tuple[object, ...]
 
 
 @click.command()
@@ -22,23 +25,34 @@ def status(run: Invocation, show_all: bool) -> None:
     dead = sum(count for name, count in report["counters"].items() if name.startswith("dead:"))
     totals = (counted(len(peers), "peer"), counted(len(report["channels"]), "channel"))
     show(f"Site {report['site']} at {report['bootstrap']}: {', '.join(totals)}, {dead:,} dead")
-    rows = sorted(map(_peer_row, peers), key=lambda row: row[-1] == "caught up")
     shown = None if show_all else SHOWN_ROWS
-    show_table(("PEER", "LINKS UP", "FEEDS", "MESSAGES", "STATE"), rows[:shown])
-    if len(rows) > len(rows[:shown]):
-        show(f"and {len(rows) - SHOWN_ROWS:,} more; --all lists them")
+    headings = ("PEER", "LINKS UP", "FEEDS", "MESSAGES", "STATE")
+    _show_rows(headings, [_peer_row(each) for each in peers], shown)
+    if channels := [_channel_row(each) for each in report["channels"]]:
+        show("")
+        _show_rows(("CHANNEL", "MEMBERS", "MESSAGES", "STATE"), channels, shown)
 
 
-def _peer_row(peer: Summary) -> tuple[object, ...]:
-    feeds = peer.protocols.get("ebt", {})
+def _show_rows(headings: tuple[str, ...], rows: list[Row], shown: int | None) -> None:
+    rows.sort(key=lambda row: row[-1] in ("caught up", "synced"))
+    show_table(headings, rows[:shown])
+    if shown is not None and len(rows) > shown:
+        show(f"and {len(rows) - shown:,} more; --all lists them")
+
+
+def _peer_row(peer: Summary) -> Row:
     up = sum(link.phase == "up" for link in peer.links)
-    if any(protocol.get("recovering") for protocol in peer.protocols.values()):
-        state = "recovering"
-    elif feeds.get("behind"):
-        state = f"{feeds['behind']:,} behind"
-    else:
-        state = "caught up" if up == len(peer.links) else "connecting"
-    return peer.name, f"{up}/{len(peer.links)}", feeds.get("feeds"), feeds.get("messages"), state
+    state = state_of(peer).replace("_", " ")
+    if state == "behind":
+        state = f"{total_of(peer, 'lag'):,} behind"
+    feeds = figure(peer, "ebt", "feeds")
+    return peer.name, f"{up}/{len(peer.links)}", feeds, total_of(peer, "stored"), state
+
+
+def _channel_row(channel: Summary) -> Row:
+    sds = channel.protocols.get("sds", {})
+    state = "paused" if channel.paused else sds.get("status", "synced")
+    return channel.name, len(sds.get("members", ())), total_of(channel, "stored"), state
 
 
 COMMANDS = (status,)

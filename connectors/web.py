@@ -1,25 +1,68 @@
-"""The driver's HTTP server."""
+"""The driver's HTTP server, and who may use it."""
 
+import base64
+import hmac
 import socket
 import threading
-from collections.abc import Callable
+from contextlib import suppress
+from urllib.parse import urlsplit
 
 import uvicorn
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..schemas.errors import PeerloomError
+from .http_token import is_loopback
+
+# They tell nothing but yes or no, and orchestrators call them without credentials.
+OPEN_PATHS = ("/healthz", "/readyz")
+RESPONSE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
 
 
-def health_app(is_alive: Callable[[], bool], is_ready: Callable[[], bool]) -> FastAPI:
-    app = FastAPI(title="Peerloom", openapi_url=None)
+class Guard:
+    """With a token, asks for it. Without one, answers only to the names of loopback."""
 
-    def verdict(good: bool) -> JSONResponse:
-        return JSONResponse({"ok": good}, 200 if good else 503)
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app = app
+        self._token = token
 
-    app.add_api_route("/healthz", lambda: verdict(is_alive()))
-    app.add_api_route("/readyz", lambda: verdict(is_ready()))
-    return app
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(RESPONSE_HEADERS)
+            await send(message)
+
+        refusal = None
+        if scope["type"] != "lifespan" and scope["path"] not in OPEN_PATHS:
+            refusal = self._refusal(Headers(scope=scope))
+        await (refusal or self._app)(scope, receive, send_with_headers)
+
+    def _refusal(self, headers: Headers) -> JSONResponse | None:
+        if self._token is None:
+            # Any web page could otherwise read the site, by pointing a name of its own at it.
+            with suppress(ValueError):
+                if is_loopback(urlsplit(f"//{headers.get('host', '')}").hostname or ""):
+                    return None
+            detail = "without http.token_file, this site answers only at localhost"
+            return JSONResponse({"detail": detail}, 403)
+        if hmac.compare_digest(_offered(headers.get("authorization", "")), self._token.encode()):
+            return None
+        detail = "this site needs its token, as a bearer token or as the password"
+        return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": 'Basic realm="Peerloom"'})
+
+
+def _offered(authorization: str) -> bytes:
+    scheme, _, credentials = authorization.partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return base64.b64decode(credentials).partition(b":")[2]
+    return credentials.encode() if scheme.lower() == "bearer" else b""
 
 
 class WebServer:

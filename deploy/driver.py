@@ -14,20 +14,24 @@ from filelock import FileLock, Timeout
 
 from ..connectors.directory import Directory
 from ..connectors.extents import read_extents
+from ..connectors.http_token import site_token
 from ..connectors.kafka import KafkaAccess, Unreachable
 from ..connectors.ticker import Ticker
 from ..connectors.topics import ensure_topics
-from ..connectors.web import WebServer, health_app
-from ..schemas.config import SiteConfig, load_config
+from ..connectors.watch.app import watch_app
+from ..connectors.watch.lookups import KafkaLookups
+from ..connectors.watch.monitor import Monitor
+from ..connectors.web import WebServer
+from ..schemas.config import USUAL_HTTP_PORT, SiteConfig, load_config
 from ..schemas.errors import PeerloomError
 from ..schemas.secret import read_keys
 from ..streaming.checkpoint import Checkpoint
+from ..streaming.progress import ProgressReader
 from ..streaming.query import SiteQuery
 from ..streaming.session import spark_settings, start_session
 from .admission import keys_to_wake, prepare_checkpoint
 from .broker import START_SECONDS
 from .jars import classpath
-from .stack import USUAL_HTTP_PORT
 from .start import Start
 
 
@@ -39,13 +43,20 @@ class Driver:
         self._access = KafkaAccess.of(config)
         self._query: SiteQuery | None = None
         self._failure: str | None = None
+        self._monitor = Monitor(config.name)
         self.stopping = threading.Event()
 
     def run(self, on_started: Path | None = None) -> None:
         """Returns once stopped; raises if the site cannot start or its query dies."""
         with ExitStack() as cleanup:
             self._lock(cleanup)
-            app = health_app(lambda: self._failure is None, self._is_ready)
+            app = watch_app(
+                self._monitor,
+                KafkaLookups(self._access),
+                lambda: self._failure is None,
+                self._is_ready,
+                site_token(self._config),
+            )
             cleanup.callback(WebServer(app, self._config.settings.http.host, self._http_port).stop)
             query, ticker = self._start(cleanup)
             if on_started is not None:
@@ -86,7 +97,11 @@ class Driver:
             ticker.poke(key)
         options = self._access.spark_options()
         self._query = SiteQuery(spark, config, options, label)
+        # The monitor stops after the query, so that it commits the last batch's offsets.
+        cleanup.callback(self._monitor.stop)
         cleanup.callback(self._query.stop)
+        progress = ProgressReader(self._query.query)
+        self._monitor.start(directory.summaries, progress.new_batches, self._access)
         ticking = threading.Thread(target=ticker.run, args=(self.stopping,), daemon=True)
         ticking.start()
         cleanup.callback(ticking.join)

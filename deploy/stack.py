@@ -13,10 +13,11 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from ..connectors.client import Client
+from ..connectors.http_token import site_token
 from ..connectors.kafka import KafkaAccess
 from ..connectors.running import ProcessId, Running, read_running, running_file, write_running
 from ..schemas.commands import Ping
-from ..schemas.config import SiteConfig
+from ..schemas.config import USUAL_HTTP_PORT, SiteConfig
 from ..schemas.errors import PeerloomError
 from ..schemas.secret import read_keys
 from .broker import Broker
@@ -27,7 +28,6 @@ from .processes import Child, end_tree
 from .start import Start
 
 USUAL_KAFKA_PORT = 9092
-USUAL_HTTP_PORT = 8642
 DRIVER_STOP_SECONDS = 120
 
 
@@ -62,6 +62,7 @@ class Stack:
         """Returns when the query answers commands."""
         config = self.config
         read_keys(config.name, config.secret_file)
+        site_token(config)
         self._take_lock()
         end_leftovers(config)
         if not config.embedded:

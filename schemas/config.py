@@ -12,6 +12,7 @@ from .network import NetworkPlan, PeerPlan
 from .toml import convert, read_toml
 
 CONFIG_NAME = "peerloom.toml"
+USUAL_HTTP_PORT = 8642
 
 
 class SparkConfig(Struct, forbid_unknown_fields=True):

@@ -16,6 +16,9 @@ def pytest_runtest_setup(item):
     has_reference = shutil.which("node") and (REFERENCE / "node_modules").is_dir()
     if item.get_closest_marker("reference") and not has_reference:
         _missing("the reference peers are not installed; `make test` needs Node.js 20 for them")
+    for marker in item.iter_markers("program"):
+        if absent := [name for name in marker.args if not shutil.which(name)]:
+            _missing(f"{absent[0]} is not on PATH; Debian's packages are prometheus and chromium")
 
 
 def _missing(reason):

@@ -1,5 +1,6 @@
 """The Python client. Each method has the name of its command, with `_` for a dot or space."""
 
+from .dead import DeadClient
 from .ebt import EbtClient
 from .logs import LogClient
 from .panda import PandaClient
@@ -7,9 +8,20 @@ from .peers import PeerClient
 from .sds import SdsClient
 from .sites import SitesClient
 from .swarm import SwarmClient
+from .watch import WatchClient
 
 
-class Client(PeerClient, LogClient, EbtClient, SdsClient, PandaClient, SwarmClient, SitesClient):
+class Client(
+    PeerClient,
+    LogClient,
+    WatchClient,
+    DeadClient,
+    EbtClient,
+    SdsClient,
+    PandaClient,
+    SwarmClient,
+    SitesClient,
+):
     """A connection to one site. Safe to share between threads."""
 
 

@@ -35,6 +35,7 @@ class BaseClient:
         """
         if isinstance(site, str | Path):
             site = load_config(site)
+        self.config = site if isinstance(site, SiteConfig) else None
         self.access = site if isinstance(site, KafkaAccess) else KafkaAccess.of(site)
         self.site = self.access.site
         self.timeout = timeout

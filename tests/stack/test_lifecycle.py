@@ -42,7 +42,13 @@ def test_a_site_loses_and_repeats_nothing_through_down_up_and_recover(own, tmp_p
     log = own("log", "bob", "--json")
     assert texts(log) == sent and log.lines[0]["id"] == printed.strip()
     assert own("log", "alice", "--json").out == log.out
+    (live,) = own("inspect", "bob", "--json").lines
     own("down")
+    (stored,) = own("inspect", "bob", "--json").lines
+    assert stored["protocols"] == live["protocols"]
+    assert max(each["sequence"] for each in live["protocols"]["ebt"]["clocks"].values()) == len(
+        sent
+    )
 
     shutil.rmtree(tmp_path / ".peerloom/checkpoint")
     command = peerloom_command("recover", "--json", "--dir", tmp_path)

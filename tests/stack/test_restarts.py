@@ -5,6 +5,7 @@ from collections import Counter
 
 from peerloom.schemas import topics
 from support.stack import eventually, link_pair, read_topic
+from support.watch import scrape_after
 
 PUBLISHED = (topics.ENTRY, topics.DELIVERED, topics.RESULTS, topics.DIRECTORY)
 
@@ -35,6 +36,7 @@ def test_a_batch_that_runs_again_after_publishing_gives_the_same_bytes(site, cli
     checkpoint = site.config.data / "checkpoint"
     eventually(lambda: is_idle(client, checkpoint), "the site to fall idle")
     before = published(client)
+    counted = scrape_after(site)("deliveries_total", protocol="ebt")
 
     # With a file in the place of its commit log, Spark publishes the next batch and then dies.
     commits, aside = checkpoint / "commits", checkpoint / "commits.aside"
@@ -56,6 +58,7 @@ def test_a_batch_that_runs_again_after_publishing_gives_the_same_bytes(site, cli
     assert {record: both_runs[record] for record in first_run} == dict.fromkeys(first_run, 2)
     ids = [receipt["id"] for receipt in receipts]
     eventually(lambda: [entry["id"] for entry in client.log(bob)] == ids, "bob's copy")
+    assert scrape_after(site)("deliveries_total", protocol="ebt") == counted + 2 * len(ids)
     with client.tail(alice, from_start=True, idle_timeout=120) as deliveries:
         ids.append(client.send(alice, "one more")["messages"][0]["id"])
         assert [next(deliveries)["id"] for _ in ids] == ids

@@ -3,16 +3,8 @@ import pytest
 from peerloom.schemas import topics
 from peerloom.schemas.errors import Refused
 from peerloom.simulation.network import Faults, Network
-
-
-def ring(seed=0, faults=None):
-    network, names = Network(seed, faults), ("a", "b", "c", "d")
-    for name, following in zip(names, (*names[1:], "a"), strict=True):
-        network.submit("peer.create", peer=name)
-        network.submit("follow", peer=name, author="a")
-        network.submit("connect", peer=name, to=following)
-    assert network.settle()
-    return network
+from support.sds import MINUTE, Room
+from support.watch import ring
 
 
 def held(network, peer):
@@ -21,7 +13,7 @@ def held(network, peer):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_others_route_around_a_paused_peer_and_it_catches_up_when_resumed(seed):
-    network = ring(seed, Faults(crash=0.1))
+    network = ring(Network(seed, Faults(crash=0.1)), "abcd")
     network.call("send", peer="a", text="before")
     network.settle()
     assert network.call("pause", peer="b") == {"paused": True, "was_paused": False}
@@ -39,7 +31,7 @@ def test_others_route_around_a_paused_peer_and_it_catches_up_when_resumed(seed):
 
 
 def test_a_paused_peer_refuses_writes_but_what_came_before_in_the_batch_stands():
-    network = ring()
+    network = ring(Network(), "abcd")
     network.submit("send", peer="a", text="before")
     network.submit("pause", peer="a")
     with pytest.raises(Refused, match="'a' is paused; resume it"):
@@ -50,7 +42,7 @@ def test_a_paused_peer_refuses_writes_but_what_came_before_in_the_batch_stands()
 
 
 def test_a_pause_outlives_the_loss_of_the_checkpoint():
-    network = ring()
+    network = ring(Network(), "abcd")
     network.call("pause", peer="b")
     network.lose_state("peer/b")
     assert network.call("inspect", peer="b")["paused"]
@@ -67,8 +59,23 @@ def test_a_pause_outlives_the_loss_of_the_checkpoint():
     ],
 )
 def test_a_pause_needs_one_target_that_exists(target, code):
-    network = ring()
+    network = ring(Network(), "abcd")
     with pytest.raises(Refused) as refusal:
         network.call("pause", **target)
     assert refusal.value.code == code
     assert not any(key.startswith("channel/") for key in network.sites["sim"].directory)
+
+
+def test_a_channel_that_is_paused_with_a_broadcast_in_flight_loses_nothing():
+    room = Room("a", "b", "c")
+    room.network.submit("send", channel="room", peer="a", text="in flight")
+    assert room.call("pause")["paused"]
+    room.network.run_for(10 * MINUTE)
+    with pytest.raises(Refused, match="paused"):
+        room.call("send", peer="b", text="refused")
+    assert room.call("log", peer="b")["messages"] == []
+    assert room.network.summary("channel/room").counters["paused_drops"]
+
+    room.call("resume")
+    room.network.run_for(5 * MINUTE)
+    assert [len(room.call("log", peer=peer)["messages"]) for peer in "abc"] == [1, 1, 1]

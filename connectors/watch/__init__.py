@@ -1,0 +1,1 @@
+"""Watching a site: its figures, Prometheus metrics and the dashboard."""

@@ -1,0 +1,123 @@
+"""What the driver serves: probes, metrics, and the dashboard with its JSON. It only reads."""
+
+import json
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from ...schemas.errors import PeerloomError, quoted
+from ...schemas.records import Summary
+from ..web import Guard
+from . import views
+from .lookups import Lookups
+from .metrics import SiteCollector
+from .monitor import Monitor
+
+STATIC = Path(__file__).with_name("static")
+# Past this many at once, a request that needs Kafka is turned away.
+CONCURRENT_LOOKUPS = 6
+
+Kind = Literal["peer", "channel"]
+
+
+def watch_app(
+    monitor: Monitor,
+    lookups: Lookups,
+    is_alive: Callable[[], bool],
+    is_ready: Callable[[], bool],
+    token: str | None = None,
+) -> FastAPI:
+    app = FastAPI(title="Peerloom", openapi_url=None)
+    app.add_middleware(Guard, token=token)
+    collector = SiteCollector(monitor, is_ready)
+    slots = threading.BoundedSemaphore(CONCURRENT_LOOKUPS)
+
+    def find(kind: Kind, name: str) -> Summary:
+        if (summary := monitor.summaries.get(f"{kind}/{name}")) is None:
+            raise HTTPException(404, f"there is no {kind} {quoted(name)}")
+        return summary
+
+    def look_up(read: Callable[[], object]) -> Response:
+        if not slots.acquire(blocking=False):
+            raise HTTPException(429, "too many requests are waiting for Kafka; try again")
+        try:
+            # Unlike msgspec, json can write the half surrogates that a message may hold.
+            return Response(json.dumps(read()), media_type="application/json")
+        finally:
+            slots.release()
+
+    @app.exception_handler(PeerloomError)
+    def on_failure(_request: Request, error: PeerloomError) -> Response:
+        return JSONResponse({"detail": str(error)}, 503)
+
+    # The probes need no worker thread, so slow requests cannot make them fail.
+    @app.get("/healthz")
+    async def healthz() -> Response:
+        return _verdict(is_alive())
+
+    @app.get("/readyz")
+    async def readyz() -> Response:
+        return _verdict(is_ready())
+
+    @app.get("/metrics")
+    def metrics() -> Response:
+        return Response(generate_latest(collector), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.get("/api/top")
+    def top() -> Response:
+        if monitor.overview is None:
+            raise HTTPException(503, f"site {monitor.site!r} is still starting")
+        return _json(monitor.overview | {"ready": is_ready()})
+
+    @app.get("/api/history")
+    def history() -> Response:
+        return _json(monitor.history)
+
+    @app.get("/api/list")
+    def listing(kind: Kind, search: str = "", start: Annotated[int, Query(ge=0)] = 0) -> Response:
+        return _json(views.listing(monitor.summaries, kind, search, start))
+
+    @app.get("/api/graph")
+    def graph(protocol: str = "ebt", around: str = "") -> Response:
+        if around:
+            find("peer", around)
+        return _json(views.graph(monitor.summaries, monitor.site, protocol, around))
+
+    @app.get("/api/summary")
+    def summary(kind: Kind, name: str) -> Response:
+        found = find(kind, name)
+        return _json(views.describe(found) | {"summary": found})
+
+    @app.get("/api/inspect")
+    def inspect(kind: Kind, name: str) -> Response:
+        find(kind, name)
+        return look_up(lambda: lookups.inspect(f"{kind}/{name}"))
+
+    @app.get("/api/messages")
+    def messages(kind: Kind, name: str) -> Response:
+        find(kind, name)
+        return look_up(
+            lambda: views.with_names(lookups.messages(f"{kind}/{name}"), monitor.summaries)
+        )
+
+    @app.get("/api/dead")
+    def dead() -> Response:
+        return look_up(lookups.dead)
+
+    app.mount("/", StaticFiles(directory=STATIC, html=True))
+    return app
+
+
+def _json(value: object) -> Response:
+    return Response(msgspec.json.encode(value), media_type="application/json")
+
+
+def _verdict(good: bool) -> Response:
+    return JSONResponse({"ok": good}, 200 if good else 503)

@@ -1,0 +1,89 @@
+"""Shows the query's position as a consumer group, for ordinary lag monitors.
+
+The checkpoint alone says where the query reads. Nothing here feeds back into it.
+"""
+
+import time
+from collections.abc import Mapping
+
+from confluent_kafka import OFFSET_END, KafkaError, KafkaException, TopicPartition
+
+from ...schemas import topics
+from ...schemas.progress import Partition
+from ..kafka import KafkaAccess
+
+GROUP = "query"
+REQUEST_SECONDS = 2
+# Brokers forget the offsets of a group that stays silent.
+RECOMMIT_SECONDS = 600
+
+
+class QueryGroup:
+    """No method waits more than a few seconds for a broker."""
+
+    def __init__(self, access: KafkaAccess) -> None:
+        self._access = access
+        self._consumer = access.consumer(
+            **{
+                "group.id": access.topic(GROUP),
+                "isolation.level": "read_uncommitted",
+                # Also how long a commit waits for a broker that is away.
+                "session.timeout.ms": 6000,
+                "on_commit": self._on_commit,
+            }
+        )
+        self._committed: dict[Partition, int] = {}
+        self._committed_at = 0.0
+        self._in_flight = False
+        self.commit_failures = 0
+
+    def committed(self) -> dict[Partition, int]:
+        """Where an earlier run left off; empty if Kafka does not say."""
+        names = [self._access.topic(each) for each in (topics.COMMANDS, *topics.TRAFFIC_TOPICS)]
+        try:
+            partitions = [
+                TopicPartition(name, partition)
+                for name in names
+                for partition in self._consumer.list_topics(name, REQUEST_SECONDS)
+                .topics[name]
+                .partitions
+            ]
+            return _offsets(self._consumer.committed(partitions, REQUEST_SECONDS))
+        except KafkaException:
+            return {}
+
+    def ends(self, partitions: list[Partition]) -> dict[Partition, int] | None:
+        """The end of each partition, or None if Kafka does not answer."""
+        wanted = [TopicPartition(*partition, OFFSET_END) for partition in partitions]
+        try:
+            found = self._consumer.offsets_for_times(wanted, REQUEST_SECONDS) if wanted else []
+        except KafkaException:
+            return None
+        return _offsets(found)
+
+    def commit(self, positions: Mapping[Partition, int], *, last: bool = False) -> None:
+        self._consumer.poll(0)
+        fresh = time.monotonic() - self._committed_at < RECOMMIT_SECONDS
+        if not positions or (fresh and positions == self._committed):
+            return
+        # While the broker is away, commits would pile up.
+        if self._in_flight and not last:
+            return
+        self._committed, self._committed_at = dict(positions), time.monotonic()
+        self._in_flight = True
+        offsets = [TopicPartition(*partition, offset) for partition, offset in positions.items()]
+        self._consumer.commit(offsets=offsets, asynchronous=True)
+
+    def close(self) -> None:
+        """Waits for the last commit."""
+        self._consumer.close()
+
+    def _on_commit(self, error: KafkaError | None, partitions: list[TopicPartition]) -> None:
+        self._in_flight = False
+        if error is not None or any(each.error for each in partitions):
+            self.commit_failures += 1
+            self._committed = {}
+
+
+def _offsets(partitions: list[TopicPartition]) -> dict[Partition, int]:
+    return {(each.topic, each.partition): each.offset for each in partitions if each.offset >= 0}

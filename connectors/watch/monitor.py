@@ -1,0 +1,198 @@
+"""Samples a site from a thread of its own. Requests read the samples and never touch the query."""
+
+import heapq
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import Any, Protocol
+
+from ...schemas import topics
+from ...schemas.progress import Partition, Progress
+from ...schemas.records import Summary
+from ..kafka import KafkaAccess
+from ..reader import TopicReader
+from .batches import BatchTotals
+from .census import CHANNEL_STATES, PEER_STATES, Census, Work
+from .group import QueryGroup
+from .letters import LetterCount
+from .trends import Sample, catch_up_seconds, mean_batch, rates
+
+SAMPLE_SECONDS = 2
+# A sample of many busy keys makes the next one wait, to keep to a twentieth of a core.
+REST_FACTOR = 20
+MAX_SAMPLE_SECONDS = 8
+STOP_SECONDS = 5
+RATE_SECONDS = 10
+TREND_SECONDS = 60
+HISTORY_POINTS = 450
+BUSIEST = 10
+# A flood of dead letters is counted over several samples.
+DEAD_POLLS = 25
+
+
+class Group(Protocol):
+    commit_failures: int
+
+    def committed(self) -> dict[Partition, int]: ...
+    def ends(self, partitions: list[Partition]) -> dict[Partition, int] | None: ...
+    def commit(self, positions: Mapping[Partition, int], *, last: bool = False) -> None: ...
+    def close(self) -> None: ...
+
+
+class Monitor:
+    def __init__(self, site: str) -> None:
+        self.site = site
+        # These are replaced and never changed, so any thread may read them.
+        self.latest: Sample | None = None
+        self.summaries: dict[str, Summary] = {}
+        self.overview: dict[str, Any] | None = None
+        self.history: tuple[dict[str, Any], ...] = ()
+        self.letters = LetterCount(time.time_ns() // 1_000_000)
+        self._census = Census()
+        self._batches = BatchTotals()
+        self._positions: dict[Partition, int] = {}
+        self._ends: dict[Partition, int] = {}
+        self._arrived = 0
+        self._recent: deque[tuple[Sample, dict[str, Work]]] = deque()
+        self._work: dict[str, Work] = {}
+        self._stopping = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def start(
+        self,
+        directory: dict[str, Summary],
+        new_batches: Callable[[], list[Progress]],
+        access: KafkaAccess,
+    ) -> None:
+        """`directory` must have been read to its end, or counters would seem to fall and rise."""
+        dead = TopicReader(access, topics.DEAD, from_start=True)
+        arguments = (directory, new_batches, QueryGroup(access), dead)
+        self._thread = threading.Thread(target=self._run, args=arguments, daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Commits the position of the last batch, if Kafka is there to take it."""
+        self._stopping.set()
+        if self._thread is not None:
+            self._thread.join(STOP_SECONDS)
+
+    def sample(
+        self,
+        summaries: dict[str, Summary],
+        batches: list[Progress],
+        group: Group,
+        clock: float | None = None,
+    ) -> None:
+        self._take_batches(batches)
+        group.commit(self._positions)
+        ends = group.ends(list(self._positions))
+        for partition, end in (ends or {}).items():
+            self._arrived += max(0, end - self._ends.get(partition, end))
+            self._ends[partition] = end
+        done = self._census.update(summaries)
+        sample = Sample(
+            time=time.time(),
+            clock=time.monotonic() if clock is None else clock,
+            counters=dict(self._census.counters),
+            dead=dict(self.letters.new),
+            gauges=dict(self._census.gauges),
+            batches=self._batches,
+            arrived=self._arrived,
+            lag={
+                partition: max(0, self._ends.get(partition, 0) - position)
+                for partition, position in sorted(self._positions.items())
+            },
+            kafka_up=ends is not None,
+            commit_failures=group.commit_failures,
+        )
+        # What the first sample finds was done before this driver started.
+        self._remember(sample, done if self.latest else {})
+        self.summaries = summaries
+        self._publish(sample)
+
+    def _run(
+        self,
+        directory: dict[str, Summary],
+        new_batches: Callable[[], list[Progress]],
+        group: Group,
+        dead: TopicReader,
+    ) -> None:
+        self._positions = group.committed()
+        pause = 0.0
+        while not self._stopping.wait(pause):
+            started = time.thread_time()
+            try:
+                for _ in range(DEAD_POLLS):
+                    if not (records := dead.poll(0)):
+                        break
+                    self.letters.add(record.value() for record in records)
+                self.sample(directory.copy(), new_batches(), group)
+            except Exception:
+                # The site runs on without its figures, and the age of the last sample shows it.
+                traceback.print_exc()
+            spent = time.thread_time() - started
+            pause = min(max(SAMPLE_SECONDS, spent * REST_FACTOR), MAX_SAMPLE_SECONDS)
+        with dead, closing(group):
+            self._take_batches(new_batches())
+            group.commit(self._positions, last=True)
+
+    def _take_batches(self, batches: list[Progress]) -> None:
+        for batch in batches:
+            self._batches = self._batches.plus(batch)
+            self._positions = batch.positions
+
+    def _remember(self, sample: Sample, done: dict[str, Work]) -> None:
+        self._recent.append((sample, done))
+        self._add_work(done, 1)
+        while sample.clock - self._recent[0][0].clock > TREND_SECONDS and len(self._recent) > 2:
+            self._recent.popleft()
+            # The oldest sample only marks where the window starts.
+            self._add_work(self._recent[0][1], -1)
+
+    def _add_work(self, done: dict[str, Work], sign: int) -> None:
+        for key, work in done.items():
+            commands, deliveries, other = self._work.pop(key, (0, 0, 0))
+            total = Work(
+                commands + sign * work.commands,
+                deliveries + sign * work.deliveries,
+                other + sign * work.other,
+            )
+            if any(total):
+                self._work[key] = total
+
+    def _publish(self, sample: Sample) -> None:
+        samples = [each for each, _ in self._recent]
+        older = [each for each in samples if sample.clock - each.clock >= RATE_SECONDS]
+        before = older[-1] if older else samples[0]
+        point = rates(before, sample)
+        last, window = sample.batches.last, (sample.clock - samples[0].clock) or 1
+        self.history = (*self.history[1 - HISTORY_POINTS :], point)
+        self.overview = {
+            "site": self.site,
+            **point,
+            "kafka_up": sample.kafka_up,
+            "catch_up_seconds": catch_up_seconds(samples),
+            "partitions": [
+                {"topic": topic, "partition": partition, "lag": lag}
+                for (topic, partition), lag in sample.lag.items()
+            ],
+            "batch": mean_batch(before.batches, sample.batches),
+            "state": last and {"rows": last.state_rows, "bytes": last.state_bytes},
+            "peers": {each: sample.gauges.get(("peer", each), 0) for each in PEER_STATES},
+            "channels": {each: sample.gauges.get(("channel", each), 0) for each in CHANNEL_STATES},
+            "dead": dict(self.letters.kept.most_common()),
+            "busiest_peers": self._busiest("peer/", window),
+            "busiest_channels": self._busiest("channel/", window),
+        }
+        self.latest = sample
+
+    def _busiest(self, prefix: str, seconds: float) -> list[dict[str, Any]]:
+        keys = ((sum(work), key) for key, work in self._work.items() if key.startswith(prefix))
+        return [
+            {"name": key.removeprefix(prefix)}
+            | {name: round(n / seconds, 2) for name, n in self._work[key]._asdict().items()}
+            for _, key in heapq.nlargest(BUSIEST, keys)
+        ]

@@ -1,0 +1,138 @@
+// The peers and their links. A peer keeps its place, so that only the links change as a tree heals.
+
+import { latestOnly } from "./api.js";
+import { fill, html, number, pageOf, problem, svg, words } from "./dom.js";
+
+const LABELLED_PEERS = 60;
+const MARGIN = 34;
+const KEYS = {
+  ebt: { eager: "eager: carries messages", lazy: "lazy: notes only", down: "down" },
+  other: { up: "up", down: "down" },
+};
+
+export function peerGraph(focus = "") {
+  const canvas = svg("svg", { role: "group", "aria-label": "Peers and their links" });
+  const key = html("div", { class: "key" });
+  const protocol = html(
+    "select",
+    { "aria-label": "Protocol", onchange: refresh },
+    Object.entries({ ebt: "EBT", panda: "p2panda", swarm: "Swarm" }).map(([value, label]) =>
+      html("option", { value }, label),
+    ),
+  );
+  const around = html("input", {
+    type: "search",
+    placeholder: "Around peer",
+    "aria-label": "Around peer",
+    onchange: refresh,
+  });
+  let places = new Map();
+  let shape = "";
+
+  const load = latestOnly(
+    (graph) => {
+      const now = JSON.stringify([
+        graph.nodes.map((node) => node.id).sort(),
+        graph.links.map((link) => link.ends).sort(),
+      ]);
+      if (now !== shape) places = arrange(graph, places);
+      shape = now;
+      draw(canvas, graph, places, focus || around.value.trim());
+      fill(key, legend(KEYS[protocol.value] ?? KEYS.other), html("span", {}, extent(graph)));
+    },
+    (error) => fill(key, problem(error)),
+  );
+
+  function refresh() {
+    return load("graph", { protocol: protocol.value, around: focus || around.value.trim() });
+  }
+
+  const bar = html(
+    "div",
+    { class: "bar" },
+    html("h2", {}, "Peer graph"),
+    focus ? [] : around,
+    protocol,
+  );
+  return { node: html("section", { class: "card graph" }, bar, canvas, key), refresh };
+}
+
+function arrange(graph, before) {
+  const nodes = graph.nodes.map(({ id }) => ({ id, x: before.get(id)?.x, y: before.get(id)?.y }));
+  const links = graph.links.map(({ ends: [source, target] }) => ({ source, target }));
+  d3.forceSimulation(nodes)
+    .alpha(nodes.every(({ id }) => before.has(id)) ? 0.1 : 1)
+    .force(
+      "links",
+      d3
+        .forceLink(links)
+        .id((node) => node.id)
+        .distance(40),
+    )
+    .force("apart", d3.forceManyBody().strength(-220))
+    .force("x", d3.forceX().strength(0.06))
+    .force("y", d3.forceY().strength(0.06))
+    .stop()
+    .tick(200);
+  return new Map(nodes.map((node) => [node.id, node]));
+}
+
+function draw(canvas, graph, places, focus) {
+  const scale = (axis, size) => {
+    const values = [...places.values()].map((place) => place[axis]);
+    const [low, high] = [Math.min(...values), Math.max(...values)];
+    // A few peers are not spread over the whole card.
+    const factor = Math.min((size - 2 * MARGIN) / (high - low || 1), 3);
+    return (id) => Math.round(size / 2 + (places.get(id)[axis] - (low + high) / 2) * factor);
+  };
+  const [x, y] = [scale("x", canvas.clientWidth), scale("y", canvas.clientHeight)];
+  const few = graph.nodes.length <= LABELLED_PEERS;
+  const arrow = svg(
+    "marker",
+    {
+      id: "arrow",
+      viewBox: "0 0 8 8",
+      refX: 14,
+      refY: 4,
+      markerWidth: few ? 5 : 3.5,
+      markerHeight: 5,
+      orient: "auto-start-reverse",
+    },
+    svg("path", { d: "M0 0 8 4 0 8z" }),
+  );
+  const lines = graph.links.map(({ ends: [from, to], kind, supplied }) => {
+    const line = svg(
+      "line",
+      { class: kind, x1: x(from), y1: y(from), x2: x(to), y2: y(to) },
+      svg("title", {}, `${from} – ${to}: ${kind}`),
+    );
+    for (const end of kind === "eager" ? supplied : []) {
+      line.setAttribute(end === to ? "marker-end" : "marker-start", "url(#arrow)");
+    }
+    return line;
+  });
+  const dots = graph.nodes.map(({ id, name, state }) =>
+    svg(
+      "a",
+      state === "remote" ? {} : { href: pageOf("peer", name) },
+      svg("title", {}, `${name}: ${words(state)}`),
+      svg("circle", { class: state, cx: x(id), cy: y(id), r: name === focus ? 10 : few ? 7 : 5 }),
+      few || name === focus ? svg("text", { x: x(id), y: y(id) + 21 }, name) : [],
+    ),
+  );
+  fill(canvas, arrow, lines, dots);
+}
+
+function legend(kinds) {
+  return Object.entries(kinds).flatMap(([kind, label]) => [
+    svg("svg", { width: 26, height: 8 }, svg("line", { class: kind, x1: 2, x2: 26, y1: 4, y2: 4 })),
+    html("span", {}, label),
+  ]);
+}
+
+function extent({ nodes, total }) {
+  if (!total) return "No peer has links of this protocol";
+  return nodes.length < total
+    ? `${number(nodes.length)} of ${number(total)} linked peers`
+    : `${number(total)} linked peers`;
+}

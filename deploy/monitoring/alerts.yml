@@ -1,0 +1,84 @@
+groups:
+  - name: peerloom
+    rules:
+      - alert: PeerloomDown
+        expr: up{job="peerloom"} == 0 or peerloom_ready == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: The driver at {{ $labels.instance }} is down, or its query is not running.
+          runbook_url: docs/monitoring.md#peerloomdown
+      - alert: PeerloomKafkaUnreachable
+        expr: peerloom_kafka_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: Site {{ $labels.site }} cannot reach Kafka.
+          runbook_url: docs/monitoring.md#peerloomkafkaunreachable
+      - alert: PeerloomStalled
+        expr: >-
+          sum by (site) (peerloom_lag_records) > 0
+          and sum by (site) (increase(peerloom_batch_duration_seconds_count[5m])) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: Site {{ $labels.site }} has records waiting and finishes no batch.
+          runbook_url: docs/monitoring.md#peerloomstalled
+      - alert: PeerloomFallingBehind
+        expr: >-
+          sum by (site) (peerloom_lag_records) > 20000
+          and sum by (site) (deriv(peerloom_lag_records[10m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Site {{ $labels.site }} takes in more than it processes.
+          runbook_url: docs/monitoring.md#peerloomfallingbehind
+      - alert: PeerloomReplicationStuck
+        expr: >-
+          min_over_time(peerloom_replication_lag_messages[15m]) > 0
+          and increase(peerloom_deliveries_total[15m]) == 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Peers of {{ $labels.site }} lack {{ $labels.protocol }} messages and receive none.
+          runbook_url: docs/monitoring.md#peerloomreplicationstuck
+      - alert: PeerloomDeadLetters
+        expr: >-
+          sum by (site) (peerloom_dead_letters_total)
+          - sum by (site) (peerloom_dead_letters_total offset 10m) > 10
+        labels: { severity: warning }
+        annotations:
+          summary: Site {{ $labels.site }} is refusing records.
+          runbook_url: docs/monitoring.md#peerloomdeadletters
+      - alert: PeerloomInternalFault
+        expr: increase(peerloom_dead_letters_total{reason="internal"}[10m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: An input hit a fault in Peerloom at {{ $labels.site }}.
+          runbook_url: docs/monitoring.md#peerloominternalfault
+      - alert: PeerloomFork
+        expr: increase(peerloom_forks_total[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Site {{ $labels.site }} found a forked {{ $labels.protocol }} log.
+          runbook_url: docs/monitoring.md#peerloomfork
+      - alert: PeerloomMessagesLost
+        expr: increase(peerloom_lost_messages_total[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: SDS members at {{ $labels.site }} gave up on messages.
+          runbook_url: docs/monitoring.md#peerloommessageslost
+      - alert: PeerloomBufferFull
+        expr: increase(peerloom_overflows_total[10m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The {{ $labels.protocol }} buffer {{ $labels.buffer }} at {{ $labels.site }} keeps filling.
+          runbook_url: docs/monitoring.md#peerloombufferfull
+      - alert: PeerloomMetricsStale
+        expr: time() - peerloom_sample_timestamp_seconds > 120
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: The figures of site {{ $labels.site }} have stopped updating.
+          runbook_url: docs/monitoring.md#peerloommetricsstale
