@@ -117,6 +117,8 @@ def _lag(top: Json) -> str:
     if not top["lag"]:
         return "none"
     seconds = top["catch_up_seconds"]
+    if seconds == 0:
+        return f"{top['lag']:,} records, keeping up"
     outlook = "not falling" if seconds is None else f"caught up in about {_duration(seconds)}"
     return f"{top['lag']:,} records, {outlook}"
 

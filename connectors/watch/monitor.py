@@ -174,7 +174,9 @@ class Monitor:
             "site": self.site,
             **point,
             "kafka_up": sample.kafka_up,
-            "catch_up_seconds": catch_up_seconds(samples),
+            "catch_up_seconds": catch_up_seconds(
+                samples, sample.batches.records - before.batches.records
+            ),
             "partitions": [
                 {"topic": topic, "partition": partition, "lag": lag}
                 for (topic, partition), lag in sample.lag.items()

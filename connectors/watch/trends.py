@@ -60,10 +60,11 @@ def rates(before: Sample, now: Sample) -> dict[str, Any]:
     return {name: value and round(value, 3) for name, value in point.items()}
 
 
-def catch_up_seconds(samples: Sequence[Sample]) -> float | None:
+def catch_up_seconds(samples: Sequence[Sample], lately_processed: int) -> float | None:
     """How long the lag will last as it has lately been falling; None if it has not."""
     lag = sum(samples[-1].lag.values())
-    if not lag:
+    # A busy query always has some records in hand.
+    if lag <= lately_processed:
         return 0
     # Lag rises during every batch, so only its level just after each one shows the trend.
     troughs = [

@@ -52,6 +52,11 @@ def test_lag_that_dips_with_each_batch_but_grows_is_not_said_to_fall(watched):
     assert top["lag"] and top["catch_up_seconds"] is None
 
 
+def test_the_records_that_a_busy_query_has_in_hand_are_no_backlog(watched):
+    top = run_batches(watched, range(1400, 9000, 1000))
+    assert (top["lag"], top["catch_up_seconds"]) == (400, 0)
+
+
 def test_work_leaves_the_list_of_the_busiest_after_a_minute(watched):
     watched.network.call("send", peer="c", text="once")
     assert watched.sample(clock=2)["busiest_peers"]

@@ -57,7 +57,7 @@ function headlines(top) {
       `${number(top.delivery_rate)}/s`,
       top.latency_mean == null ? "" : `after ${duration(top.latency_mean)} on average`,
     ),
-    tile("Lag in records", number(top.lag), top.lag ? outlook : "caught up"),
+    tile("Lag in records", number(top.lag), top.catch_up_seconds === 0 ? "keeping up" : outlook),
     tile(
       "State in memory",
       top.state ? `${number(top.state.bytes.memory / 1e6)} MB` : "–",
