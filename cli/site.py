@@ -8,6 +8,7 @@ import click
 
 from ..deploy.scaffold import DEFAULT_SITE, init_site
 from ..deploy.start import Start
+from ..schemas.errors import UsageError
 from .options import Invocation, invoked
 from .output import byte_progress, counted, say
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from ..connectors.running import Running
 
 _DETACH = click.option("--detach", "-d", is_flag=True, help="Leave it running in the background.")
+_SHOW_LOG = click.option("--show-log", is_flag=True, help="Print Spark's log on stderr as well.")
 
 
 @click.command()
@@ -31,22 +33,42 @@ def init(run: Invocation, site: str) -> None:
 
 @click.command()
 @_DETACH
+@_SHOW_LOG
 @invoked
-def up(run: Invocation, detach: bool) -> None:
+def up(run: Invocation, detach: bool, show_log: bool) -> None:
     """Start the site, and run it until Ctrl-C or `down`."""
-    _start(run, detach, Start.USUAL)
+    _start(run, detach, show_log, Start.USUAL)
+
+
+@click.command()
+@click.option("--master", metavar="URL", help="Such as spark://HOST:7077. Default: spark.master.")
+@_DETACH
+@_SHOW_LOG
+@invoked
+def submit(run: Invocation, master: str | None, detach: bool, show_log: bool) -> None:
+    """Start the site on an existing Spark cluster, with its driver on this machine.
+
+    The executors are sent Peerloom, its libraries and the Kafka connector. They need a Python of
+    this one's minor version, the site's secret, and the storage that holds the checkpoint.
+    """
+    spark = run.config.settings.spark
+    spark.master = master or spark.master
+    if spark.is_local:
+        raise UsageError("name a cluster with --master or spark.master, or run `peerloom up`")
+    _start(run, detach, show_log, Start.USUAL)
 
 
 @click.command()
 @_DETACH
+@_SHOW_LOG
 @click.option("--skip-gaps", is_flag=True, help="Go on without records that Kafka has lost.")
 @invoked
-def recover(run: Invocation, detach: bool, skip_gaps: bool) -> None:
+def recover(run: Invocation, detach: bool, show_log: bool, skip_gaps: bool) -> None:
     """Start a site whose checkpoint was lost or is out of date.
 
     No peer signs anything new until it holds all that it had published.
     """
-    _start(run, detach, Start.SKIP_GAPS if skip_gaps else Start.RECOVER)
+    _start(run, detach, show_log, Start.SKIP_GAPS if skip_gaps else Start.RECOVER)
 
 
 @click.command()
@@ -80,23 +102,26 @@ def jars(run: Invocation, to: Path | None) -> None:
     )
 
 
-def _start(run: Invocation, detach: bool, start: Start) -> None:
+def _start(run: Invocation, detach: bool, show_log: bool, start: Start) -> None:
     from ..deploy.stack import Stack
     from ..deploy.supervisor import start_detached, supervise
 
-    name = run.config.name
+    if detach and show_log:
+        raise UsageError("give --detach or --show-log, not both")
+    name, master = run.config.name, run.config.settings.spark.master
 
     def announce(running: "Running") -> None:
         stop = "`peerloom down`" if detach else "Ctrl-C"
         addresses = {"bootstrap": running.bootstrap, "http": running.http}
         run.report(
-            {"site": name, **addresses, "pid": running.supervisor.pid},
+            {"site": name, **addresses, "master": master, "pid": running.supervisor.pid},
             f"Site {name} is up: Kafka at {running.bootstrap}, HTTP at {running.http}. "
             f"Stop it with {stop}.",
         )
 
     with byte_progress("Fetching jars") as advance:
         stack = Stack(run.config, say, advance)
+        stack.echo = say if show_log else None
         if detach:
             stack.fetch_jars()
             say(f"Starting site {name}")
@@ -106,4 +131,4 @@ def _start(run: Invocation, detach: bool, start: Start) -> None:
             say(f"Site {name} is stopped.")
 
 
-COMMANDS = (init, up, recover, down, jars)
+COMMANDS = (init, up, submit, recover, down, jars)

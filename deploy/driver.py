@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..connectors.directory import Directory
+from ..connectors.driver_lock import DriverLock
 from ..connectors.extents import read_extents
 from ..connectors.http_token import site_token
 from ..connectors.kafka import KafkaAccess, Unreachable
@@ -31,6 +32,7 @@ from ..streaming.query import SiteQuery
 from ..streaming.session import spark_settings, start_session
 from .admission import keys_to_wake, prepare_checkpoint
 from .broker import START_SECONDS
+from .cluster import check_executors, prepare_executors
 from .jars import classpath
 from .start import Start
 
@@ -44,6 +46,7 @@ class Driver:
         self._query: SiteQuery | None = None
         self._failure: str | None = None
         self._monitor = Monitor(config.name)
+        self._kafka_lock = DriverLock(self._access)
         self.stopping = threading.Event()
 
     def run(self, on_started: Path | None = None) -> None:
@@ -65,6 +68,10 @@ class Driver:
                 self._failure = query.failure() or (
                     None if ticker.is_alive() else "the ticker died"
                 )
+                if self._kafka_lock.displaced.is_set():
+                    # Not even the batch in hand may be finished.
+                    query.query.stop()
+                    self._failure = "another driver took the site while this one was cut off"
         if self._failure is not None:
             print(self._failure, file=sys.stderr)
             raise PeerloomError(f"the query failed: {root_cause(self._failure)}")
@@ -80,15 +87,20 @@ class Driver:
             cleanup.enter_context(FileLock(f"{path}.lock", timeout=0))
         except Timeout:
             raise PeerloomError(f"another driver is running on {checkpoint}") from None
+        # Taken while Spark starts, and let go only after Spark has stopped.
+        cleanup.callback(self._kafka_lock.release)
 
     def _start(self, cleanup: ExitStack) -> tuple[SiteQuery, threading.Thread]:
         config = self._config
         keys = read_keys(config.name, config.secret_file)
         with ThreadPoolExecutor(1) as beside:
             opening = beside.submit(self._open_directory)
-            spark = start_session(spark_settings(config, classpath(config, "connector")))
+            settings = spark_settings(config, classpath(config, "connector"))
+            spark = start_session(settings | prepare_executors(config, cleanup))
             cleanup.callback(spark.stop)
             directory = cleanup.enter_context(opening.result())
+        check_executors(spark, config, keys, self._access.bootstrap, self.stopping)
+        self._kafka_lock.confirm(self.stopping)
         published, extents = directory.refresh(), read_extents(self._access)
         checkpoint = Checkpoint(spark, config.checkpoint)
         label = prepare_checkpoint(checkpoint, keys, published, extents, self._how)
@@ -110,14 +122,23 @@ class Driver:
 
     def _open_directory(self) -> Directory:
         # An embedded broker starts at the same time as Spark.
-        deadline = time.monotonic() + (START_SECONDS if self._config.embedded else 0)
+        began, patience = time.monotonic(), START_SECONDS if self._config.embedded else 0
         while True:
             try:
                 ensure_topics(self._access, self._config.settings.kafka)
-                return Directory(self._access)
+                # A topic that has just been made may have no leader yet.
+                patience = START_SECONDS
+                directory = Directory(self._access)
+                break
             except Unreachable:
-                if time.monotonic() > deadline or self.stopping.wait(0.2):
+                if time.monotonic() > began + patience or self.stopping.wait(0.2):
                     raise
+        try:
+            self._kafka_lock.acquire(self.stopping)
+        except PeerloomError:
+            directory.close()
+            raise
+        return directory
 
 
 def root_cause(trace: str) -> str:
@@ -131,6 +152,7 @@ def root_cause(trace: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config")
+    parser.add_argument("--master", help="in place of the configuration's")
     parser.add_argument("--http-port", type=int)
     parser.add_argument("--start", type=Start, default=Start.USUAL)
     parser.add_argument("--report-to", type=Path, help="a supervisor's folder for word of this run")
@@ -138,6 +160,7 @@ def main() -> None:
     reports: Path | None = arguments.report_to
     try:
         config = load_config(arguments.config)
+        config.settings.spark.master = arguments.master or config.settings.spark.master
         port = arguments.http_port or config.settings.http.port or USUAL_HTTP_PORT
         driver = Driver(config, port, arguments.start)
         signal.signal(signal.SIGTERM, lambda *_: driver.stopping.set())

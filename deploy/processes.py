@@ -3,7 +3,7 @@
 import logging
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
@@ -18,10 +18,15 @@ class Child:
     """Has a session of its own, so Ctrl-C reaches only the owner, who stops it in order."""
 
     def __init__(
-        self, command: Sequence[str], log: Path, environment: Mapping[str, str] | None = None
+        self,
+        command: Sequence[str],
+        log: Path,
+        environment: Mapping[str, str] | None = None,
+        echo: Callable[[str], None] | None = None,
     ) -> None:
         log.parent.mkdir(parents=True, exist_ok=True)
         self.log = log
+        self._echo = echo
         self.process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
@@ -54,7 +59,12 @@ class Child:
         file.terminator = ""
         with self.process.stdout as output:
             for line in output:
-                file.emit(logging.makeLogRecord({"msg": line.decode(errors="replace")}))
+                text = line.decode(errors="replace")
+                file.emit(logging.makeLogRecord({"msg": text}))
+                if self._echo is not None:
+                    # A closed terminal must not stop the log.
+                    with suppress(OSError):
+                        self._echo(text.rstrip().expandtabs(4))
         file.close()
 
 

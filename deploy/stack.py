@@ -23,6 +23,7 @@ from ..schemas.secret import read_keys
 from .broker import Broker
 from .jars import Progress, classpath
 from .java import find_java
+from .masters import check_master
 from .ports import settle_port
 from .processes import Child, end_tree
 from .start import Start
@@ -41,6 +42,8 @@ class Stack:
         self.config = config
         self.broker: Broker | None = None
         self.driver: Child | None = None
+        # Given each line of Spark's output, beside the log.
+        self.echo: Callable[[str], None] | None = None
         self._say = say
         self._progress = progress
         self._held = ExitStack()
@@ -63,6 +66,7 @@ class Stack:
         config = self.config
         read_keys(config.name, config.secret_file)
         site_token(config)
+        check_master(config.settings.spark.master)
         self._take_lock()
         end_leftovers(config)
         if not config.embedded:
@@ -147,12 +151,15 @@ class Stack:
         self._record()
         command = [sys.executable, "-m", f"{__package__}.driver", str(self.config.path)]
         command += ["--http-port", str(self._http_port), "--report-to", str(data)]
+        command += ["--master", self.config.settings.spark.master]
         environment = dict(os.environ)
         if self.config.settings.spark.master.startswith("local"):
             # Another installation of Spark would not match the connector.
             environment.pop("SPARK_HOME", None)
             environment |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
-        self.driver = Child([*command, "--start", start], data / "logs/spark.log", environment)
+        self.driver = Child(
+            [*command, "--start", start], data / "logs/spark.log", environment, self.echo
+        )
         self._record()
 
     def _await_query(self) -> None:

@@ -59,6 +59,7 @@ def start_detached(config: SiteConfig, start: Start) -> Running:
     log = config.data / "logs" / "supervisor.log"
     log.parent.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-m", __spec__.name, str(config.path), start]
+    command.append(config.settings.spark.master)
     with log.open("ab") as output:
         earlier = output.tell()
         process = subprocess.Popen(
@@ -94,6 +95,8 @@ def stop_site(config: SiteConfig) -> bool:
 
 if __name__ == "__main__":
     try:
-        supervise(Stack(load_config(sys.argv[1])), lambda _: None, Start(sys.argv[2]))
+        site = load_config(sys.argv[1])
+        site.settings.spark.master = sys.argv[3]
+        supervise(Stack(site), lambda _: None, Start(sys.argv[2]))
     except PeerloomError as error:
         sys.exit(str(error))

@@ -25,7 +25,14 @@ class SparkConfig(Struct, forbid_unknown_fields=True):
     trigger_ms: Annotated[int, Meta(ge=0)] = 0
     max_commands: Positive = 5_000
     max_records: Positive = 20_000
+    # On a cluster: the executors' Python, and whether to send them Peerloom and its libraries.
+    python: Annotated[str, Meta(pattern=r"^(/[^:]*/)?[^/:]*[^/:.]$")] | None = None
+    ship: bool = True
     conf: dict[str, str | int | bool] = {}
+
+    @property
+    def is_local(self) -> bool:
+        return self.master.startswith("local")
 
 
 class HttpConfig(Struct, forbid_unknown_fields=True):

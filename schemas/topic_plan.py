@@ -11,7 +11,9 @@ from .topics import topic_name
 
 HOUR_MS = 3_600_000
 
-# Consumer groups, by the name that follows `<site>.`. They only keep offsets.
+# Consumer groups, by the name that follows `<site>.`. The driver's is its lock, and the others
+# only keep offsets.
+DRIVER_GROUP = "driver"
 QUERY_GROUP = "query"
 RELAY_GROUPS = "relay."
 
@@ -81,6 +83,7 @@ def plan_acls(site: str, config: KafkaConfig) -> dict[str, list[Acl]]:
                 DescribeConfigs=everything,
                 Create=everything if config.create_topics else (),
             ),
+            Acl("group", topic_name(site, DRIVER_GROUP), "literal", ["Read"]),
             Acl("group", topic_name(site, QUERY_GROUP), "literal", ["Read"]),
         ],
         "application": on_topics(

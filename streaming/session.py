@@ -13,6 +13,7 @@ _STORE = "spark.sql.streaming.stateStore."
 _STREAMING = "org.apache.spark.sql.execution.streaming."
 # With few cores the optimising compiler takes more from the batches than it gives back.
 FEW_CORES = 4
+CLUSTER_PARTITIONS = 8
 LOGGING = Path(__file__).absolute().with_name("log4j2.properties")
 
 
@@ -65,7 +66,13 @@ def spark_settings(config: SiteConfig, jars: Sequence[Path]) -> dict[str, str]:
             ),
         }
     else:
-        settings["spark.jars"] = ",".join(map(str, jars))
+        settings |= {
+            # This machine's cores say nothing of the cluster's.
+            "spark.sql.shuffle.partitions": str(spark.partitions or CLUSTER_PARTITIONS),
+            "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={LOGGING.as_uri()}",
+            # Or else Python would run away from the folder that holds the shipped packages.
+            "spark.sql.artifact.isolation.enabled": "false",
+        }
     if "://" not in config.checkpoint and spark.master.startswith("local"):
         # Safe only on a local disk, where the site's lock keeps a second writer out.
         settings |= {
@@ -76,6 +83,9 @@ def spark_settings(config: SiteConfig, jars: Sequence[Path]) -> dict[str, str]:
         }
     for name, value in spark.conf.items():
         settings[name] = str(value).lower() if isinstance(value, bool) else str(value)
+    if not spark.is_local:
+        listed = [*(jar.as_uri() for jar in jars), settings.get("spark.jars")]
+        settings["spark.jars"] = ",".join(filter(None, listed))
     return settings
 
 
