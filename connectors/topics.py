@@ -19,7 +19,7 @@ def ensure_topics(access: KafkaAccess, config: KafkaConfig) -> list[str]:
         existing = set(admin.list_topics())
         missing = [plan for plan in plans if plan.name not in existing]
         kept = [topic for topic in topics.ALL_TOPICS if access.topic(topic) in existing]
-        _check_settings(access, admin, kept)
+        check_settings(access, admin, kept)
         if missing and not config.create_topics:
             raise PeerloomError(
                 f"{_listed(missing)} is missing, or hidden from this account; "
@@ -49,7 +49,7 @@ def _create(access: KafkaAccess, admin: Any, plans: list[TopicPlan]) -> None:
         ) from None
 
 
-def _check_settings(access: KafkaAccess, admin: Any, kept: list[str]) -> None:
+def check_settings(access: KafkaAccess, admin: Any, kept: list[str]) -> None:
     resources = [ConfigResource(ConfigResourceType.TOPIC, access.topic(each)) for each in kept]
     found = admin.describe_configs(resources, config_filter="all")["topic"] if kept else {}
     for topic in kept:

@@ -61,13 +61,17 @@ def cache_folder() -> Path:
 
 
 def classpath(config: SiteConfig, bundle: Bundle, progress: Progress | None = None) -> list[Path]:
-    settings = config.settings.jars
-    offline = os.environ.get(FOLDER_VARIABLE) or (
-        settings.folder and config.resolve(settings.folder)
-    )
-    if offline:
-        return find_in_folder(pinned(bundle), Path(offline).absolute())
-    return fetch(pinned(bundle), cache_folder().absolute(), settings.mirror, progress)
+    if offline := offline_folder(config):
+        return find_in_folder(pinned(bundle), offline)
+    return fetch(pinned(bundle), cache_folder().absolute(), config.settings.jars.mirror, progress)
+
+
+def offline_folder(config: SiteConfig | None) -> Path | None:
+    if named := os.environ.get(FOLDER_VARIABLE):
+        return Path(named).absolute()
+    if config is not None and config.settings.jars.folder:
+        return config.resolve(config.settings.jars.folder).absolute()
+    return None
 
 
 def find_in_folder(jars: list[Jar], folder: Path) -> list[Path]:

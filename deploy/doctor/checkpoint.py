@@ -1,0 +1,90 @@
+"""Reads what a checkpoint says about itself. Only a URI takes Spark, in a process of its own."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from ...schemas.config import SiteConfig, load_config
+from ...schemas.errors import PeerloomError
+from ...streaming.checkpoint import Checkpoint, Label, Positions
+from ...streaming.session import spark_settings, start_session
+from ..processes import Child
+
+
+class Facts(Struct):
+    label: Label | None
+    last_batch: int
+    positions: Positions
+    partitions: int | None
+
+
+class _Reader(Checkpoint):
+    def facts(self) -> Facts:
+        label, last, partitions = self.read_label(), self.last_batch(), None
+        try:
+            if last >= 0:
+                settings = msgspec.json.decode(self._read(f"offsets/{last}").splitlines()[1])
+                partitions = int(settings["conf"]["spark.sql.shuffle.partitions"])
+            return Facts(label, last, self.positions(), partitions)
+        except (ValueError, LookupError, TypeError, FileNotFoundError):
+            raise PeerloomError(
+                f"the offset log in {self.location} is damaged; restore the checkpoint, "
+                "or move it aside and run `peerloom recover`"
+            ) from None
+
+
+class _FolderReader(_Reader):
+    def __init__(self, location: str) -> None:
+        self.location = self._root = location
+        # All that reading needs of Hadoop's Path and FileSystem, beside the two methods below.
+        self._path, self._files = Path, os.path
+
+    def _last_entry(self, log: str) -> int:
+        names = (path.name for path in Path(self.location, log).glob("*"))
+        return max((int(name) for name in names if name.isdecimal()), default=-1)
+
+    def _read(self, name: str) -> bytes:
+        return Path(self.location, name).read_bytes()
+
+
+def read_facts(config: SiteConfig) -> Facts:
+    if "://" not in config.checkpoint:
+        return _FolderReader(config.checkpoint).facts()
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "facts.json")
+        child = Child(
+            [sys.executable, "-m", __spec__.name, str(config.path), str(report)],
+            config.data / "logs/doctor.log",
+            os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"},
+        )
+        try:
+            child.process.wait()
+        finally:
+            child.stop(0)
+        if not report.exists():
+            raise PeerloomError(
+                f"Spark cannot read {config.checkpoint}, as {child.log} shows; "
+                "give Spark that storage's jars and credentials under spark.conf"
+            )
+        answer = msgspec.json.decode(report.read_bytes(), type=Facts | str)
+    if isinstance(answer, str):
+        raise PeerloomError(answer)
+    return answer
+
+
+def _main(config: SiteConfig, report: Path) -> None:
+    config.settings.spark.master = "local[1]"
+    with start_session(spark_settings(config, [])) as spark:
+        try:
+            answer = _Reader(spark, config.checkpoint).facts()
+        except PeerloomError as error:
+            answer = str(error)
+    report.write_bytes(msgspec.json.encode(answer))
+
+
+if __name__ == "__main__":
+    _main(load_config(sys.argv[1]), Path(sys.argv[2]))
