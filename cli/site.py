@@ -79,6 +79,8 @@ def down(run: Invocation) -> None:
 
     stopped = stop_site(run.config)
     state = "is stopped" if stopped else "was not running"
+    if not (stopped or run.config.embedded):
+        state += " on this machine"
     run.report({"stopped": stopped}, f"Site {run.config.name} {state}.")
 
 

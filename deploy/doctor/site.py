@@ -9,6 +9,7 @@ from pathlib import Path
 from ...connectors.directory import Directory
 from ...connectors.driver_lock import find_driver
 from ...connectors.extents import read_extents
+from ...connectors.http_token import site_token
 from ...connectors.kafka import KafkaAccess, Unreachable
 from ...connectors.topics import check_settings
 from ...schemas import topics
@@ -37,6 +38,7 @@ class SiteChecks:
         checks: tuple[tuple[str, Callable[[], Finding], str], ...] = (
             ("master", self._master, "correct spark.master"),
             ("secret", self._secret, "restore that file, or name it in secret_file"),
+            ("http", self._http, "correct the [http] settings"),
             ("brokers", self._brokers, "start the brokers, or correct the [kafka] settings"),
             ("topics", self._topics, "allow this user to describe the site's topics"),
             ("checkpoint", self._checkpoint, "correct spark.checkpoint, or restore a backup"),
@@ -64,6 +66,10 @@ class SiteChecks:
         if path.stat().st_mode & stat.S_IROTH:
             return Finding("secret", "warning", f"everyone may read {path}", "run `chmod o-r`")
         return Finding("secret", "ok", str(path))
+
+    def _http(self) -> Finding:
+        guard = "behind its token" if site_token(self._config) else "for this machine only"
+        return Finding("http", "ok", f"on {self._config.settings.http.host}, {guard}")
 
     def _brokers(self) -> Finding:
         try:

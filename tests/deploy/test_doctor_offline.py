@@ -69,6 +69,11 @@ def test_a_secret_that_everyone_may_read(config):
     assert_finds(config, "secret", "warning", "chmod")
 
 
+def test_an_open_address_without_a_token(config):
+    add(config, 'http.host = "0.0.0.0"')
+    assert_finds(config, "http", "failed", "makes a token")
+
+
 def test_a_checkpoint_of_another_secret(config):
     write_checkpoint(config)
     config.secret_file.write_text("ab" * 32)
