@@ -58,6 +58,10 @@ class Context:
         """Keep a link to `remote` until either end closes it. Harmless if there is one."""
         self._step.links.open(self._protocol, remote)
 
+    def reconnect(self, neighbour: str) -> None:
+        """Link with a neighbour again in every protocol, as `connect` does."""
+        self._step.connect(neighbour)
+
     def close(self, remote: str) -> None:
         """Close the link and drop what is queued. `on_link_down` runs before this returns."""
         self._step.links.close(self._protocol, remote)

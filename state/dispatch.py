@@ -102,7 +102,7 @@ def _run_host_command(step: Step, command: Command) -> Reply:
             remote = full_address(command.to, step.keys.site)
             if remote == step.address:
                 raise Refused("bad_command", "a peer cannot be connected with itself")
-            step.add_neighbour(remote)
+            step.connect(remote)
             return {"to": remote, "local": site_of(remote) == step.keys.site}
         case commands.Disconnect():
             remote = full_address(command.to, step.keys.site)

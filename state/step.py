@@ -93,9 +93,13 @@ class Step:
             self.retries.remember(origin.id, Remembered(origin.digest, origin.timestamp, record))
 
     def add_neighbour(self, remote: str) -> None:
-        if remote in self.state.neighbours:
-            return
-        self.state.neighbours.append(remote)
+        if remote not in self.state.neighbours:
+            self.connect(remote)
+
+    def connect(self, remote: str) -> None:
+        """Also for a neighbour, since a block closes the links and leaves it listed."""
+        if remote not in self.state.neighbours:
+            self.state.neighbours.append(remote)
         for protocol in self.active_protocols():
             if self.host.core_types[protocol].always_on:
                 self.links.open(protocol, remote, neighbour=True)

@@ -109,7 +109,7 @@ class Choices:
         self._resume(feed, self._matching([*feed.remembered, *self._state.sessions], target))
         if feed_id == self._state.feed:
             for remote in self._matching(self._context.neighbours, target):
-                self._context.open(remote)
+                self._context.reconnect(remote)
 
     def _resume(self, feed: Feed, remotes: list[str]) -> None:
         """These remotes may have saved our -1, so none of them may be skipped."""
