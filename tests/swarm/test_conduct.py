@@ -97,6 +97,19 @@ def test_an_honest_transfer_far_past_bees_threshold_is_slowed_and_never_fails():
     assert world.counter("swarm_pushes_failed") == 0
 
 
+@pytest.mark.parametrize("batch_ms", [5_000, 40_000])
+def test_slow_batches_stretch_every_wait_so_that_nobody_is_blamed(batch_ms):
+    world = World(bin_size=3, cache_chunks=0)
+    swarm = world.swarm
+    swarm.grow(14)
+    world.batch_ms = batch_ms
+    chunks = swarm.make_chunks(16, 8)
+    assert swarm.put_all([("node1", chunks)])[0]["pushed"]
+    assert swarm.get_all([("node9", checks.addresses(chunks))]) == [chunks]
+    assert world.settle()
+    assert [name for name in swarm.names if swarm.state(name).standings] == []
+
+
 def test_a_late_reply_costs_rating_and_in_time_counts_as_unsolicited(ring):
     """W6, W13."""
     bench, far, _ = ring

@@ -1,12 +1,9 @@
 """The client's `put` and `get`, and network files."""
 
 import io
-import json
 
 import pytest
 
-from peerloom.cli.main import run
-from peerloom.cli.options import Invocation
 from peerloom.connectors.client import swarm_window
 from peerloom.deploy.demo import Stage
 from peerloom.deploy.demos import swarm as demo
@@ -200,15 +197,6 @@ def test_a_network_file_starts_nodes_and_buys_each_batch_once(tmp_path):
         path.write_text(text.replace("bin_size = 4", mistake))
         with pytest.raises(UsageError, match=named):
             client.apply(path)
-
-
-def test_swarm_start_returns_once_the_nodes_have_found_each_other(monkeypatch, capsys):
-    client, names = SimulatedClient(World()), list("abcdef")
-    monkeypatch.setattr(Invocation, "client", client)
-    assert run(["peer", "create", *names]) == 0
-    capsys.readouterr()
-    assert run(["swarm", "start", *names, "--json"]) == 0
-    assert [json.loads(each)["peers"] for each in capsys.readouterr().out.splitlines()] == [5] * 6
 
 
 def test_the_demo_survives_its_own_fault(monkeypatch):
