@@ -100,7 +100,7 @@ class Puller:
             address, stamp_hash = entry.Address, entry.StampHash
             ours = len(address) == ADDRESS_BYTES and node.is_storer(address)
             # An entry without a stamp hash matches nothing, so it is always wanted.
-            if ours and not self._reserve.has(address, stamp_hash):
+            if ours and self._reserve.needs(address, stamp_hash):
                 page.lacking.append((position, address, stamp_hash[:32]))
         if page.offered:
             peer.offers_waiting = True
@@ -197,7 +197,7 @@ class Puller:
                 peer.offers_waiting = True
                 self._state.claims_lapse_at = earliest([self._state.claims_lapse_at, lapse])
                 continue
-            page.lacking = [each for each in page.lacking if not self._reserve.has(*each[1:])]
+            page.lacking = [each for each in page.lacking if self._reserve.needs(*each[1:])]
             page.wanted_at = node.now
             bits = wire.pack_bits(page.offered, (position for position, *_ in page.lacking))
             node.send(peer.address, Kind.WANT, stream, wire.Want(BitVector=bits))

@@ -12,6 +12,8 @@ from .chunks import Chunks, Record
 from .node import Node
 
 EVICTIONS_PER_STEP = 1024
+RECENT_ENTRIES = 2048
+_ENTRIES_PER_READ = 32
 
 Outcome = Literal["stored", "held", "superseded"]
 
@@ -23,10 +25,23 @@ class Reserve:
         self._holdings = node.state.holdings
         # A bit for each bin that gained an entry in this step.
         self.grown_bins = 0
+        # The log entries that this step has looked back over, and by bin the lowest ID among them.
+        self._recent: set[tuple[bytes, bytes]] = set()
+        self._recent_from: dict[int, int] = {}
 
     def has(self, address: bytes, stamp_hash: bytes) -> bool:
         record = self._chunks.get(address)
         return record is not None and stamp_hash in record.stamps
+
+    def needs(self, address: bytes, stamp_hash: bytes) -> bool:
+        """Whether to want an offered chunk.
+
+        Neighbours mostly offer what has just been stored, and one read of the log answers for
+        many of those. An entry whose chunk has gone since was replaced, so it is not needed either.
+        """
+        if (address, stamp_hash) not in self._recent:
+            self._look_back(proximity(self._node.overlay, address))
+        return (address, stamp_hash) not in self._recent and not self.has(address, stamp_hash)
 
     def add(self, address: bytes, data: bytes, stamp: bytes) -> Outcome:
         """Keep a valid chunk under a valid stamp, unless a later stamp has taken its slot."""
@@ -82,6 +97,15 @@ class Reserve:
     def on_resized(self) -> None:
         if 2 * self._holdings.size < self._node.settings.reserve_chunks:
             self._holdings.floor = 0
+
+    def _look_back(self, bin_: int) -> None:
+        next_id = self._holdings.cursors[bin_] + 1
+        end = self._recent_from.get(bin_, next_id)
+        start = max(end - _ENTRIES_PER_READ, next_id - RECENT_ENTRIES, self.first_id(bin_))
+        if start < end:
+            self._recent_from[bin_] = start
+            entries = map(wire.Offered.FromString, self.entries(bin_, start, end - start))
+            self._recent.update((each.Address, each.StampHash) for each in entries)
 
     def _remove(self, address: bytes, stamp_hash: bytes) -> bool:
         record = self._chunks.get(address)
