@@ -6,11 +6,16 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from ..schemas import topics
+from ..schemas.limits import KIB, RECORD_BYTES
 from ..schemas.records import LinkSummary, Recovery, Summary
 from .saved import HostState
 
 if TYPE_CHECKING:
     from .step import Step
+
+# Leaves room for the record's key, batch and time.
+SUMMARY_BYTES = RECORD_BYTES - KIB
+LINKS_IN_A_CUT_SUMMARY = 256
 
 
 def summarise(key: str, state: HostState) -> Summary:
@@ -46,11 +51,16 @@ def publish_summary(step: "Step") -> None:
     if state.public_key is None and not step.is_channel:
         state.public_key = step.keys.public_key(step.name)
     summary = summarise(step.key, state)
-    digest = xxh3_64_intdigest(msgspec.json.encode(summary))
+    encoded = msgspec.json.encode(summary)
+    digest = xxh3_64_intdigest(encoded)
     if digest != state.summary_digest:
-        state.summary_digest = digest
+        if len(encoded) > SUMMARY_BYTES:
+            # The largest part that a recovery does not need.
+            del summary.links[LINKS_IN_A_CUT_SUMMARY:]
+            step.count("summary_cuts")
         summary.batch, summary.time = step.batch.number, step.now
         step.outbox.publish(topics.DIRECTORY, step.key, [msgspec.json.encode(summary)])
+        state.summary_digest = digest
 
 
 def recover(step: "Step", recovery: Recovery) -> None:

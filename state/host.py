@@ -165,7 +165,7 @@ class Host:
             _report(step, record, _Fault(fault.error))
         if not records:
             step.reject(fault.error)
-        step.finish(not_before=step.now + FAILED_TIMER_PAUSE_MS)
+        step.finish(resting_until=step.now + FAILED_TIMER_PAUSE_MS)
         return step
 
 

@@ -138,7 +138,8 @@ class Step:
             if deadline is not None and deadline <= self.now:
                 self.core(protocol).on_timer()
 
-    def finish(self, *, not_before: int = 0) -> None:
+    def finish(self, *, resting_until: int | None = None) -> None:
+        """`resting_until` is given by a step that has given up, and puts its timers off."""
         self.current = None
         self._flush_cores()
         self.links.restart_overflowing()
@@ -156,8 +157,13 @@ class Step:
                 self.state.cores[protocol] = CoreState.of(core, protocol in self._resumed)
         wake = None if self.state.paused else self._earliest_deadline()
         # Spark loses a timer that is registered again at the moment being handled.
-        self.state.wake = None if wake is None else max(wake, self.now + 1, not_before)
-        publish_summary(self)
+        self.state.wake = None if wake is None else max(wake, self.now + 1, resting_until or 0)
+        try:
+            publish_summary(self)
+        except Refused:
+            # A step that gave up only counted its refusals, and has nothing to fall back on.
+            if resting_until is None:
+                raise
         save_state(self.cache, self.state)
         self.cache.flush()
 

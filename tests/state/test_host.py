@@ -8,6 +8,7 @@ from peerloom.schemas.keys import SiteKeys
 from peerloom.schemas.limits import COMMAND_ID_MEMORY_MS, DEAD_EXCERPT_BYTES, INPUT_BYTES
 from peerloom.schemas.records import Input
 from peerloom.simulation.network import Network
+from peerloom.state import directory, outbox
 from peerloom.state.ebt import EbtCore
 from peerloom.state.host import Batch, Host
 from peerloom.state.store import MemoryBackend, StoreFailure
@@ -156,3 +157,26 @@ def test_a_peers_clock_never_steps_back():
     look = inputs({"op": "inspect", "peer": "alice"})
     outcome = host.step("peer/alice", backend, Batch(1, 2000), look)
     assert published(outcome, topics.RESULTS)[0]["result"]["now"] == 9000
+
+
+@pytest.mark.parametrize("limit", range(1500, 1600, 10))
+def test_a_summary_that_outgrows_a_record_stops_neither_the_query_nor_the_peer(limit, monkeypatch):
+    monkeypatch.setattr(outbox, "RECORD_BYTES", limit)
+    monkeypatch.setattr(directory, "SUMMARY_BYTES", 1200)
+    monkeypatch.setattr(directory, "LINKS_IN_A_CUT_SUMMARY", 1)
+    network = Network()
+    network.call("peer.create", peer="alice")
+    for number in range(20):
+        network.call("connect", peer="alice", to=f"peer{number}@far")
+    network.run_for(100_000)
+    network.call("send", peer="alice", text="still writes")
+    summary = network.summary("peer/alice")
+    assert (len(summary.neighbours), len(summary.links)) == (20, 1)
+    assert summary.counters["summary_cuts"] and network.records(topics.DEAD) == []
+
+    # The neighbours alone now fill the record, so that even a refusal's counter does not fit.
+    for number in range(100):
+        network.submit("connect", peer="alice", to=f"other{number}@far")
+    network.run_for(100_000)
+    assert {letter["reason"] for letter in network.records(topics.DEAD)} == {"too_large"}
+    network.call("peer.create", peer="bob")
