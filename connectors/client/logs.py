@@ -12,12 +12,15 @@ from msgspec import Raw
 
 from ...schemas import exports
 from ...schemas.commands import Item
+from ...schemas.ebt.content import check_item
 from ...schemas.ebt.export import read_position
 from ...schemas.errors import Refused, UsageError
 from ...schemas.heads import heads_of
+from ...schemas.panda.content import check_document
 from ...schemas.panda.export import causal_order
 from ...schemas.rawjson import decode_json
 from ...schemas.registry import command_types
+from ...schemas.sds.content import content_bytes
 from .base import BaseClient, Json, encode_json
 from .packing import pack
 from .tail import Tail
@@ -50,7 +53,9 @@ class LogClient(BaseClient):
         With an `id`, sending the same messages again appends nothing.
         """
         items = [to_item(message) for message in messages]
-        groups = pack(items, lambda item: len(encode_json(item)))
+        groups = list(pack(items, lambda item: len(encode_json(item))))
+        if len(groups) > 1:
+            _check_messages(items, channel, schema)
         where = _given(channel=channel, ephemeral=ephemeral or None, schema=schema)
         commands = (
             {"op": "send", "peer": peer, "messages": group, **where}
@@ -198,6 +203,20 @@ def to_item(message: Message) -> Item:
         return Item(content=Raw(json.dumps(message, allow_nan=False, separators=(",", ":"))))
     except (TypeError, ValueError, RecursionError) as error:
         raise Refused("bad_command", f"that cannot be written as JSON: {error}") from None
+
+
+def _check_messages(items: list[Item], channel: str | None, schema: str | None) -> None:
+    """Commands are under way together, so one that the peer refused would leave a hole."""
+    for index, item in enumerate(items):
+        try:
+            if channel is not None:
+                content_bytes(item)
+            elif schema is not None:
+                check_document(item, schema)
+            else:
+                check_item(item)
+        except Refused as error:
+            raise Refused(error.code, f"nothing was sent: messages[{index}]: {error}") from None
 
 
 def _check_export(protocol: str, items: Iterable[tuple[int, bytes]], name: str) -> None:

@@ -28,8 +28,12 @@ def fields_of(text: str | None, content: bytes) -> Fields:
 def document_item(line: str, schema: str, *, as_json: bool) -> Item:
     """A line as the fields of a new document, checked as the peer will check them."""
     item = json_item(line, typed=False) if as_json else Item(text=line)
-    encode_operation(CREATE, schema, (), fields_of(item.text, bytes(item.content)))
+    check_document(item, schema)
     return item
+
+
+def check_document(item: Item, schema: str) -> None:
+    encode_operation(CREATE, schema, (), fields_of(item.text, bytes(item.content)))
 
 
 def content_of(fields: Fields) -> dict[str, Any]:
