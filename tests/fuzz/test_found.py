@@ -18,17 +18,13 @@ def crashes(case, payload):
         return error
 
 
-@pytest.mark.parametrize("path", sorted(FOUND.glob("*/*")), ids=lambda path: path.name)
-def test_what_the_fuzzer_found_breaks_nothing(path):
-    errors = [crashes(case, path.read_bytes()) for case in TARGETS[path.parent.name]]
-    assert list(filter(None, errors)) == []
-
-
 @pytest.mark.parametrize("name", TARGETS)
-def test_a_sample_that_is_cut_short_breaks_nothing(name):
-    cases = TARGETS[name][:: 1 + len(TARGETS[name]) // MOST_CASES]
-    cuts = [(case, len(case.sample) * fifths // 5) for case in cases for fifths in range(6)]
-    assert list(filter(None, (crashes(case, case.sample[:end]) for case, end in cuts))) == []
+def test_cut_samples_and_what_the_fuzzer_found_break_nothing(name):
+    some = TARGETS[name][:: 1 + len(TARGETS[name]) // MOST_CASES]
+    trials = [(case, case.sample[: len(case.sample) * n // 5]) for case in some for n in range(6)]
+    found = [path.read_bytes() for path in sorted(FOUND.glob(f"{name}/*"))]
+    trials += [(case, payload) for case in TARGETS[name] for payload in found]
+    assert [error for trial in trials if (error := crashes(*trial))] == []
 
 
 def test_the_targets_cover_every_protocol():
