@@ -110,9 +110,8 @@ def bee(
     max_bytes: int,
 ) -> None:
     """Serve a node through Bee's HTTP API, until Ctrl-C. First JSON line: `url`."""
-    from ..connectors.bee import bee_app
+    from ..connectors.bee import bee_app, serve
     from ..connectors.bee.access import is_loopback
-    from ..connectors.web import WebServer
 
     token = decode_text(token_file.read_bytes(), str(token_file)).strip() if token_file else None
     if token == "":
@@ -124,7 +123,7 @@ def bee(
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     app = bee_app(run.client, peer, max_bytes=max_bytes, token=token, origins=origins)
-    server = WebServer(app, host, port)
+    server = serve(app, host, port)
     url = f"http://{f'[{host}]' if ':' in host else host}:{server.port}"
     with suppress(KeyboardInterrupt):
         run.report({"url": url, "peer": peer}, f"Serving {peer} at {url}. Stop with Ctrl-C.")

@@ -68,14 +68,16 @@ def _offered(authorization: str) -> bytes:
 class WebServer:
     """Serves an app from a thread of its own."""
 
-    def __init__(self, app: FastAPI, host: str, port: int) -> None:
+    def __init__(self, app: FastAPI, host: str, port: int, *, idle_seconds: int = 5) -> None:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             listener = socket.create_server((host, port), family=family)
         except OSError as error:
             raise PeerloomError(f"cannot listen on {host} port {port}: {error.strerror}") from None
         self.port: int = listener.getsockname()[1]
-        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)
+        config = uvicorn.Config(
+            app, log_level="warning", timeout_graceful_shutdown=1, timeout_keep_alive=idle_seconds
+        )
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()

@@ -1,5 +1,5 @@
 """The part of Bee's HTTP API that bee-js needs for bytes, chunks and stamps, for one node."""
 
-from .app import bee_app
+from .app import bee_app, serve
 
-__all__ = ["bee_app"]
+__all__ = ["bee_app", "serve"]

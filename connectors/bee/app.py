@@ -15,6 +15,7 @@ from ...schemas.swarm.inputs import MAX_FILE_BYTES
 from ...schemas.swarm.stamps import MAX_DEPTH, MIN_DEPTH, STAMP_BYTES
 from ..client import Client
 from ..client.base import Json
+from ..web import WebServer
 from .access import Access
 from .bodies import INERT, OCTETS, FileBody, read_body
 from .errors import explain_errors
@@ -24,6 +25,8 @@ API_VERSION = "7.3.0"
 CHAIN_STATE = {"block": 0, "chainTip": 0, "totalAmount": "0", "currentPrice": 24_000}
 # A batch never expires, and this is the longest life that bee-js shows: 100 years.
 BATCH_TTL_SECONDS = 3_155_695_200
+# While bee-js hashes a file it cannot notice that a connection closed, and then fails on it.
+IDLE_SECONDS = 600
 UNSUPPORTED = {
     "swarm-encrypt": "encryption",
     "swarm-act": "access control",
@@ -60,6 +63,10 @@ def bee_app(
         CORSMiddleware, allow_origins=list(origins), allow_methods=["*"], allow_headers=["*"]
     )
     return app
+
+
+def serve(app: FastAPI, host: str, port: int) -> WebServer:
+    return WebServer(app, host, port, idle_seconds=IDLE_SECONDS)
 
 
 def _status_routes(client: Client, peer: str) -> APIRouter:

@@ -7,11 +7,10 @@ import threading
 from concurrent.futures import Future
 from contextlib import contextmanager
 
-from peerloom.connectors.bee import bee_app
+from peerloom.connectors.bee import bee_app, serve
 from peerloom.connectors.client import Client
 from peerloom.connectors.client.base import encode_json
 from peerloom.connectors.kafka import KafkaAccess
-from peerloom.connectors.web import WebServer
 from peerloom.schemas.errors import Refused
 from support.paths import REFERENCE
 
@@ -60,7 +59,7 @@ class SimulatedClient(Client):
 
 @contextmanager
 def serving(client, peer, **options):
-    server = WebServer(bee_app(client, peer, **options), "127.0.0.1", 0)
+    server = serve(bee_app(client, peer, **options), "127.0.0.1", 0)
     try:
         yield f"http://127.0.0.1:{server.port}"
     finally:

@@ -98,6 +98,14 @@ def test_a_stalled_upload_gives_its_thread_back(http, url, monkeypatch):
     assert " 408 " in first_line(url, request)
 
 
+@pytest.mark.slow
+def test_a_connection_stays_open_while_bee_js_hashes_a_large_file(url):
+    with socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=7) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        with pytest.raises(TimeoutError):
+            connection.makefile().read()
+
+
 def test_a_download_that_breaks_off_never_looks_whole(http, client):
     *_, root = files.split([shake("no leaves", 9000)])
     client.chunk_put("node1", [root.data])
