@@ -14,7 +14,6 @@ import click
 
 from ..schemas.errors import UsageError
 from ..schemas.swarm.inputs import MAX_FILE_BYTES, read_reference
-from ..schemas.text import decode_text
 from .options import Invocation, invoked
 from .output import byte_progress, counted, say
 
@@ -111,11 +110,9 @@ def bee(
 ) -> None:
     """Serve a node through Bee's HTTP API, until Ctrl-C. First JSON line: `url`."""
     from ..connectors.bee import bee_app, serve
-    from ..connectors.bee.access import is_loopback
+    from ..connectors.http_token import is_loopback, read_token
 
-    token = decode_text(token_file.read_bytes(), str(token_file)).strip() if token_file else None
-    if token == "":
-        raise UsageError(f"{token_file} holds no token")
+    token = read_token(token_file) if token_file else None
     if token is None and not is_loopback(host):
         raise UsageError(f"to listen on {host}, which is not loopback, give --token-file")
     run.client.timeout = PATIENCE_SECONDS

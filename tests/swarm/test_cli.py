@@ -8,6 +8,7 @@ import pytest
 from peerloom.cli.main import run
 from peerloom.cli.options import Invocation
 from peerloom.schemas.swarm import files
+from support.docs import examples
 from support.swarm import World, shake
 from support.swarm_client import SimulatedClient
 
@@ -72,6 +73,18 @@ def test_a_batchs_label_stays_text(cli, reference):
     batch = cli("stamp buy a --label \x1b[2J").decode().strip()
     assert json.loads(cli("put file --batch \x1b[2J --json"))["batch"] == batch
     assert b"\\x1b[2J" in cli("stamp list a")
+
+
+def test_the_manuals_examples_run(cli, client, tmp_path):
+    (tmp_path / "photo.jpg").write_bytes(DATA)
+    printed = ""
+    for line in examples("docs/swarm.md", "sh")[0].splitlines():
+        command = line.partition("peerloom ")[2].rstrip(")").replace("$REFERENCE", printed)
+        printed = cli(command).decode().strip()
+    assert (tmp_path / "copy.jpg").read_bytes() == DATA
+    (tmp_path / "network.toml").write_text(examples("docs/swarm.md", "toml")[0])
+    cli("apply network.toml")
+    assert [each["label"] for each in client.stamp_list("n2")] == ["photos"]
 
 
 @pytest.mark.parametrize(
