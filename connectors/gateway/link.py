@@ -13,6 +13,7 @@ from ...schemas import topics
 from ...schemas.envelope import Envelope
 from ...state.link import Link, LinkState
 from ...state.links import refusal
+from ...state.packets import Packets
 from ...state.store import Cache, MemoryBackend, Store
 from .exchange import PROTOCOL, Exchange
 from .wire import Ended
@@ -31,8 +32,7 @@ class HostedLink:
         self._loop = asyncio.get_running_loop()
         epoch = exchange.new_epoch()
         self._state = LinkState(PROTOCOL, exchange.peer, "opening", epoch, epoch, False)
-        self._packets = MemoryBackend()
-        self._cache = Cache(self._packets)
+        self._memory = MemoryBackend()
         self._link = self._renew()
         # Frames in order, each lot with the sequence number that it brings the link to.
         self._arrived: deque[tuple[int, list[bytes]]] = deque()
@@ -114,6 +114,8 @@ class HostedLink:
             envelope.held[:0] = range(self._written + 1, envelope.ack + 1)
             envelope.ack = self._written
             self._exchange.send(topic, envelope)
+        self._packets.sweep()
+        self._cache.flush()
         self._link = self._renew()
         if self._state.unacked and self._probing is None:
             self._probe_later(self._probe_seconds)
@@ -140,10 +142,10 @@ class HostedLink:
 
     def _renew(self) -> Link:
         """A `Link` lasts for one step, which here is from one flush to the next."""
-        self._cache.flush()
-        self._cache = Cache(self._packets)
-        now = int(self._loop.time() * 1000) + 1
-        return Link(self._state, self._address, Store(self._cache, "link"), now)
+        self._cache = Cache(self._memory)
+        store, now = Store(self._cache, "link"), int(self._loop.time() * 1000) + 1
+        self._packets = Packets(store, lambda: (each.digest for each in self._state.unacked))
+        return Link(self._state, self._address, store, self._packets, now)
 
     def _is_settled(self) -> bool:
         return self._flushing is None and not self._state.unacked

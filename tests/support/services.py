@@ -28,7 +28,7 @@ class Service:
         return [each for each in self.events if each["event"] == name]
 
     def await_event(self, name):
-        return eventually(lambda: self.named(name), f"the event {name}")[-1]
+        return eventually(lambda: self.named(name), (name, "among", self.events))[-1]
 
     def stop(self):
         """Returns the exit code."""
