@@ -21,6 +21,10 @@ class Refused(PeerloomError):
         return self.message
 
 
+def at_index(error: Refused, index: int) -> Refused:
+    return Refused(error.code, f"messages[{index}]: {error.message}")
+
+
 def quoted(value: object, limit: int = 80) -> str:
     """A short, printable form of untrusted input, for use inside a message."""
     text = repr(value)

@@ -70,6 +70,7 @@ COUNTERS: dict[str, tuple[str, Labels, dict[str, Labels]]] = {
         ("protocol", "buffer"),
         {
             "link_overflows": ("link", "window"),
+            "summary_cuts": ("link", "summary"),
             "panda_board_overflows": ("panda", "board"),
             "sds_overflow:": ("sds",),
         },

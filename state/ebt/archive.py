@@ -9,15 +9,11 @@ from msgspec import Raw
 from ...schemas.ebt.export import read_item
 from ...schemas.ebt.ids import is_feed_id
 from ...schemas.ebt.message import Message, check_link, forked, reread
-from ...schemas.errors import Refused, quoted
+from ...schemas.errors import Refused, at_index, quoted
 from ...schemas.limits import PAGE_BYTES
 from ..protocol import Reply
 from .choices import Choices
 from .feeds import Feeds
-
-
-def at_index(error: Refused, index: int) -> Refused:
-    return Refused(error.code, f"messages[{index}]: {error.message}")
 
 
 def read_page(feeds: Feeds, author: str | None, after: str | None, limit: int | None) -> Reply:

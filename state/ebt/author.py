@@ -13,11 +13,10 @@ from ...schemas.ebt.frames import VERIFIED
 from ...schemas.ebt.identity import open_sealed_key
 from ...schemas.ebt.ids import MESSAGE_ID
 from ...schemas.ebt.message import Head, Message, reread, sign
-from ...schemas.errors import Refused, quoted
+from ...schemas.errors import Refused, at_index, quoted
 from ..context import Context
 from ..pages import PagedList
 from ..protocol import Origin, Reply
-from .archive import at_index
 from .feeds import Feeds
 from .names import keeps_clock
 from .saved import Draft, PeerState, Position

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from ...schemas.commands import Item
-from ...schemas.errors import Refused
+from ...schemas.errors import Refused, at_index
 from ...schemas.panda import commands
 from ...schemas.panda.bamboo import KEY_BYTES, has_skiplink, lipmaa, parse_entry, sign_entry
 from ...schemas.panda.content import fields_of
@@ -23,14 +23,14 @@ def create(replica: Replica, command: commands.Send, origin: Origin) -> Reply:
         raise Refused("bad_command", "give exactly one of 'text', 'content' and 'messages'")
     _claim(replica.state, origin)
     written = []
-    for number, item in enumerate(command.messages or [Item(command.text, command.content)], 1):
+    for index, item in enumerate(command.messages or [Item(command.text, command.content)]):
         try:
             fields = fields_of(item.text, bytes(item.content))
             written.append(_sign(replica, None, CREATE, schema, (), fields))
         except Refused as error:
             if command.messages is None:
                 raise
-            raise Refused(error.code, f"message {number}: {error}") from None
+            raise at_index(error, index) from None
     return {"messages": written, "offered": _is_offered(replica, schema)}
 
 
@@ -87,7 +87,8 @@ def _claim(state: PandaState, origin: Origin) -> None:
         raise Refused(
             "recovering",
             f"the peer holds {state.signed.entries:,} of the {state.recovering.entries:,} entries "
-            "that it had signed; connect it to a peer that announces their schemas, or import them",
+            "that it had signed; import them, or connect it to a peer that has them and have "
+            "both announce their schemas",
         )
     state.signed.commands[origin.partition] = (origin.offset, origin.timestamp)
 

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Raw
 
-from ...schemas.errors import Refused, quoted
+from ...schemas.errors import Refused, at_index, quoted
 from ...schemas.keys import SiteKeys
 from ...schemas.limits import PAGE_BYTES
 from ...schemas.names import full_address, name_of, site_of
@@ -54,7 +54,7 @@ def import_entries(replica: Replica, command: commands.Import) -> Reply:
     schema = None if command.schema is None else check_schema(command.schema)
     before, duplicates = replica.state.entries, 0
     early: dict[bytes, None] = {}
-    for number, document in enumerate(command.messages, 1):
+    for index, document in enumerate(command.messages):
         try:
             entry, operation = read_portable(bytes(document))
             if schema not in (None, operation.schema):
@@ -65,7 +65,7 @@ def import_entries(replica: Replica, command: commands.Import) -> Reply:
                 replica.hold(entry, operation, premature.awaited)
                 early[entry.id] = None
         except Refused as error:
-            raise Refused(error.code, f"message {number}: {error}") from None
+            raise at_index(error, index) from None
     replica.check_held()
     result = {"imported": replica.state.entries - before, "duplicates": duplicates}
     held = sum(entry_id in replica.held for entry_id in early)

@@ -65,7 +65,7 @@ def test_every_kind_of_field_comes_back_exactly_as_it_was_sent(network):
 def test_content_that_cannot_be_kept_exactly_refuses_the_whole_send(network, content, cause):
     items = [{"text": "fine"}, {"content": msgspec.Raw(content)}]
     error = refusal(network, "send", schema=CHAT, messages=items)
-    assert error.code == "bad_content" and "message 2" in error.message and cause in error.message
+    assert error.code == "bad_content" and "messages[1]" in error.message and cause in error.message
     assert network.ids("alice") == []
 
 
@@ -108,7 +108,7 @@ def test_an_import_with_one_bad_entry_takes_none(network):
     writer = Writer("outsider")
     good, bad = writer.write(0), writer.write(1)
     error = refusal(network, "import", protocol="panda", messages=[good, bad | {"operation": "00"}])
-    assert (error.code, error.message[:10]) == ("bad_payload", "message 2:")
+    assert (error.code, error.message[:12]) == ("bad_payload", "messages[1]:")
     assert refusal(network, "import", schema=NOTES, messages=[good]).code == "unrequested_schema"
     assert network.give("alice", good, good) == {"imported": 1, "duplicates": 1}
 

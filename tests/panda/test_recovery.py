@@ -98,3 +98,17 @@ def test_the_board_fills_again_after_the_whole_site_is_recovered():
     written = network.create("bob")
     network.rest()
     assert network.ids("alice") == [written]
+
+
+def test_when_every_replica_is_lost_only_an_export_lifts_the_hold():
+    network = pair()
+    document = network.create("alice")
+    network.rest()
+    export = [entry["message"] for entry in read_log(network, "bob")]
+    network.lose_state("peer/alice", "peer/bob", "peer/_site")
+    network.rest()
+    with pytest.raises(Refused, match="holds 0 of the 1 entries"):
+        network.create("alice")
+    network.give("bob", *export)
+    network.rest()
+    assert update(network, document, "second")["sequence"] == 2
