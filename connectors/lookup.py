@@ -6,7 +6,7 @@ from typing import Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from .kafka import CONNECT_SECONDS, KafkaAccess
+from .kafka import CONNECT_SECONDS, NOT_ALLOWED, KafkaAccess
 
 FIRST_STRETCH = 200
 SEARCHED_RECORDS = 50_000
@@ -63,10 +63,13 @@ class Lookup:
 
     def _stretch(self, topic: str, partition: int, start: int, end: int) -> Iterator[Message]:
         self._consumer.assign([TopicPartition(self._access.topic(topic), partition, start)])
-        while (record := self._consumer.poll(CONNECT_SECONDS)) is not None:
+        deadline = time.monotonic() + CONNECT_SECONDS
+        while (record := self._consumer.poll(max(0, deadline - time.monotonic()))) is not None:
             if (error := record.error()) is not None:
                 if error.code() == KafkaError._PARTITION_EOF:
                     return
+                if error.code() in NOT_ALLOWED:
+                    raise self._access.not_allowed(f"read topic {self._access.topic(topic)}")
                 continue
             offset = record.offset() or 0
             if offset < end:
@@ -77,8 +80,8 @@ class Lookup:
 
     def _bounds(self, topic: str) -> dict[int, tuple[int, int]]:
         name = self._access.topic(topic)
+        partitions = self._access.partitions(self._consumer, topic)
         try:
-            partitions = self._consumer.list_topics(name, CONNECT_SECONDS).topics[name].partitions
             return {
                 partition: self._consumer.get_watermark_offsets(
                     TopicPartition(name, partition), CONNECT_SECONDS

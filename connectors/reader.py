@@ -12,12 +12,16 @@ RECORDS_PER_POLL = 2000
 
 
 class TopicReader:
-    def __init__(self, access: KafkaAccess, topic: str, *, from_start: bool) -> None:
+    def __init__(
+        self, access: KafkaAccess, topic: str, *, from_start: bool, fetch_wait_ms: int | None = None
+    ) -> None:
         """When this returns the position is fixed, so no later record is missed."""
         self._access = access
         self._name = topic
         self._topic = access.topic(topic)
-        self._consumer = access.consumer()
+        self._consumer = access.consumer(
+            **{"fetch.wait.max.ms": fetch_wait_ms} if fetch_wait_ms else {}
+        )
         try:
             self._positions = {
                 partition: low if from_start else high

@@ -9,23 +9,22 @@ from collections.abc import Mapping
 from confluent_kafka import OFFSET_END, KafkaError, KafkaException, TopicPartition
 
 from ...schemas import topics
+from ...schemas.errors import PeerloomError
 from ...schemas.progress import Partition
+from ...schemas.topic_plan import QUERY_GROUP
 from ..kafka import KafkaAccess
 
-GROUP = "query"
 REQUEST_SECONDS = 2
 # Brokers forget the offsets of a group that stays silent.
 RECOMMIT_SECONDS = 600
 
 
 class QueryGroup:
-    """No method waits more than a few seconds for a broker."""
-
     def __init__(self, access: KafkaAccess) -> None:
         self._access = access
         self._consumer = access.consumer(
             **{
-                "group.id": access.topic(GROUP),
+                "group.id": access.topic(QUERY_GROUP),
                 "isolation.level": "read_uncommitted",
                 # Also how long a commit waits for a broker that is away.
                 "session.timeout.ms": 6000,
@@ -39,17 +38,14 @@ class QueryGroup:
 
     def committed(self) -> dict[Partition, int]:
         """Where an earlier run left off; empty if Kafka does not say."""
-        names = [self._access.topic(each) for each in (topics.COMMANDS, *topics.TRAFFIC_TOPICS)]
         try:
             partitions = [
-                TopicPartition(name, partition)
-                for name in names
-                for partition in self._consumer.list_topics(name, REQUEST_SECONDS)
-                .topics[name]
-                .partitions
+                TopicPartition(self._access.topic(topic), partition)
+                for topic in (topics.COMMANDS, *topics.TRAFFIC_TOPICS)
+                for partition in self._access.partitions(self._consumer, topic)
             ]
             return _offsets(self._consumer.committed(partitions, REQUEST_SECONDS))
-        except KafkaException:
+        except (KafkaException, PeerloomError):
             return {}
 
     def ends(self, partitions: list[Partition]) -> dict[Partition, int] | None:

@@ -45,7 +45,11 @@ class KafkaLookups:
 
         with Lookup(self._access) as lookup:
             records = lookup.newest(topics.DELIVERED, is_wanted, RECENT_MESSAGES * 5)
-        return recent_messages([record.value() or b"" for record in records])
+        messages = recent_messages([record.value() or b"" for record in records])
+        if is_channel:
+            # Its members get a message at different moments, but the channel has one order.
+            messages.sort(key=lambda each: each["timestamp"] or 0, reverse=True)
+        return messages
 
     def dead(self) -> list[Json]:
         with Lookup(self._access) as lookup:

@@ -18,7 +18,7 @@ from .batches import BatchTotals
 from .census import CHANNEL_STATES, PEER_STATES, Census, Work
 from .group import QueryGroup
 from .letters import LetterCount
-from .trends import Sample, catch_up_seconds, mean_batch, rates
+from .trends import Sample, catch_up_seconds, mean_batch, rates, records_in_hand
 
 SAMPLE_SECONDS = 2
 # A sample of many busy keys makes the next one wait, to keep to a twentieth of a core.
@@ -31,6 +31,8 @@ HISTORY_POINTS = 450
 BUSIEST = 10
 # A flood of dead letters is counted over several samples.
 DEAD_POLLS = 25
+# A fetch returns as soon as there is a letter, so a long wait only spares the broker.
+DEAD_FETCH_MS = 10_000
 
 
 class Group(Protocol):
@@ -68,7 +70,7 @@ class Monitor:
         access: KafkaAccess,
     ) -> None:
         """`directory` must have been read to its end, or counters would seem to fall and rise."""
-        dead = TopicReader(access, topics.DEAD, from_start=True)
+        dead = TopicReader(access, topics.DEAD, from_start=True, fetch_wait_ms=DEAD_FETCH_MS)
         arguments = (directory, new_batches, QueryGroup(access), dead)
         self._thread = threading.Thread(target=self._run, args=arguments, daemon=True)
         self._thread.start()
@@ -175,7 +177,7 @@ class Monitor:
             **point,
             "kafka_up": sample.kafka_up,
             "catch_up_seconds": catch_up_seconds(
-                samples, sample.batches.records - before.batches.records
+                samples, records_in_hand(before.batches, sample.batches)
             ),
             "partitions": [
                 {"topic": topic, "partition": partition, "lag": lag}

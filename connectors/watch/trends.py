@@ -60,11 +60,16 @@ def rates(before: Sample, now: Sample) -> dict[str, Any]:
     return {name: value and round(value, 3) for name, value in point.items()}
 
 
-def catch_up_seconds(samples: Sequence[Sample], lately_processed: int) -> float | None:
+def records_in_hand(before: BatchTotals, now: BatchTotals) -> float:
+    """The lag of a query that keeps up: half of its recent work, or two batches if that is more."""
+    records, batches = now.records - before.records, now.count - before.count
+    return max(records / 2, 2 * records / batches) if batches else 0
+
+
+def catch_up_seconds(samples: Sequence[Sample], in_hand: float) -> float | None:
     """How long the lag will last as it has lately been falling; None if it has not."""
     lag = sum(samples[-1].lag.values())
-    # A busy query always has some records in hand.
-    if lag <= lately_processed:
+    if lag <= in_hand:
         return 0
     # Lag rises during every batch, so only its level just after each one shows the trend.
     troughs = [

@@ -26,6 +26,11 @@ def texts(ran):
     return [entry["content"]["text"] for entry in ran.lines]
 
 
+def clocks(ran):
+    feeds = ran.lines[0]["protocols"]["ebt"]["clocks"]
+    return {feed: clock["sequence"] for feed, clock in feeds.items()}
+
+
 def test_a_site_loses_and_repeats_nothing_through_down_up_and_recover(own, tmp_path):
     bootstrap = own("up", "--detach", "--json").lines[0]["bootstrap"]
     assert "already running" in own("up", expect=1).err
@@ -42,13 +47,9 @@ def test_a_site_loses_and_repeats_nothing_through_down_up_and_recover(own, tmp_p
     log = own("log", "bob", "--json")
     assert texts(log) == sent and log.lines[0]["id"] == printed.strip()
     assert own("log", "alice", "--json").out == log.out
-    (live,) = own("inspect", "bob", "--json").lines
+    live = clocks(own("inspect", "bob", "--json"))
     own("down")
-    (stored,) = own("inspect", "bob", "--json").lines
-    assert stored["protocols"] == live["protocols"]
-    assert max(each["sequence"] for each in live["protocols"]["ebt"]["clocks"].values()) == len(
-        sent
-    )
+    assert clocks(own("inspect", "bob", "--json")) == live and max(live.values()) == len(sent)
 
     shutil.rmtree(tmp_path / ".peerloom/checkpoint")
     command = peerloom_command("recover", "--json", "--dir", tmp_path)

@@ -133,6 +133,17 @@ def test_what_a_paused_peer_refused_is_resubmitted_whole_in_order_and_once(clien
     assert "between peers" in cli("dead", letter_id(rubbish), "--resubmit", expect=1).err
 
 
+def test_a_broadcast_is_resubmitted_with_its_key_and_headers(client, prefix):
+    channel, producer = f"{prefix}unjoined", client.access.producer()
+    producer.produce("test.sds", b"early", channel, headers=[("signature", b"\x00\xff")])
+    producer.flush()
+    (letter,) = eventually(lambda: list(client.dead(channel=channel, reason="unknown_channel")))
+    assert [each["ok"] for each in client.dead_resubmit([letter])] == [True]
+    records = [each for each in read_topic(client, topics.SDS) if each.key() == channel.encode()]
+    sent = (b"early", [("signature", b"\x00\xff")])
+    assert [(each.value(), each.headers()) for each in records] == [sent, sent]
+
+
 @pytest.mark.program("chromium")
 def test_the_dashboard_reads_a_peers_messages_clocks_and_dead_letters_from_kafka(
     site, client, prefix
