@@ -17,7 +17,7 @@ from ..schemas.errors import PeerloomError, UsageError
 from ..schemas.limits import KIB, MIB
 from ..schemas.text import decode_text
 from .identity import private_key
-from .options import Invocation, invoked
+from .options import Invocation, NumberRange, invoked
 from .output import say
 
 USUAL_PORT = 8008
@@ -62,7 +62,7 @@ _SENTENCES = {
 @click.option(
     "--ebt-wait",
     "ebt_wait_seconds",
-    type=click.FloatRange(0, 3600),
+    type=NumberRange(0, 3600),
     default=5,
     show_default=True,
     help="Seconds for a client to ask for EBT before history streams are used.",

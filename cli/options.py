@@ -1,5 +1,6 @@
 """The options that every command takes."""
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property, wraps
@@ -25,6 +26,16 @@ COMMON_OPTIONS = (
     ),
     click.option("--config", type=click.Path(path_type=Path), help="The site's configuration."),
 )
+
+
+class NumberRange(click.FloatRange):
+    """Unlike click's own, it refuses NaN, which no bound excludes."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
 
 
 class Invocation:

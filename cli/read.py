@@ -7,7 +7,7 @@ from itertools import islice
 
 import click
 
-from .options import Invocation, invoked
+from .options import Invocation, NumberRange, invoked
 from .output import show, show_json
 
 _CHANNEL = click.option("--channel", help="Only this SDS channel.")
@@ -38,7 +38,7 @@ def log(run: Invocation, peer: str, limit: int | None, **narrowing: str | None) 
 @_SCHEMA
 @click.option("--from-start", is_flag=True, help="Begin with all that Kafka still keeps.")
 @click.option("--limit", "-n", type=click.IntRange(1), help="Stop after this many messages.")
-@click.option("--timeout", type=click.FloatRange(0), help="Stop after this many silent seconds.")
+@click.option("--timeout", type=NumberRange(0), help="Stop after this many silent seconds.")
 @invoked
 def tail(
     run: Invocation,

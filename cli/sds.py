@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from .options import Invocation, invoked
+from .options import Invocation, NumberRange, invoked
 from .output import counted, show, show_json, show_table
 from .sds_settings import given, setting_options, setting_rows
 
@@ -95,7 +95,7 @@ def configure(run: Invocation, channel: str, **options: Any) -> None:
 
 @channel.command()
 @click.argument("channel")
-@click.option("--loss", type=click.FloatRange(0, 1), default=0.0, help="The share that is missed.")
+@click.option("--loss", type=NumberRange(0, 1), default=0.0, help="The share that is missed.")
 @click.option("--isolated", metavar="PEER", multiple=True, help="Cut this member off; repeatable.")
 @invoked
 def faults(run: Invocation, channel: str, loss: float, isolated: tuple[str, ...]) -> None:
@@ -138,7 +138,7 @@ def inspect(run: Invocation, channel: str, peer: str | None) -> None:
 @click.argument("peer", required=False)
 @click.option("--from-start", is_flag=True, help="Begin with all that Kafka still keeps.")
 @click.option("--limit", "-n", type=click.IntRange(1), help="Stop after this many events.")
-@click.option("--timeout", type=click.FloatRange(0), help="Stop after this many silent seconds.")
+@click.option("--timeout", type=NumberRange(0), help="Stop after this many silent seconds.")
 @invoked
 def events(
     run: Invocation,

@@ -9,10 +9,10 @@ import click
 
 from ..deploy.demos import demo_protocols
 from ..simulation import scenario
-from .options import Invocation, invoked
+from .options import Invocation, NumberRange, invoked
 from .output import byte_progress, counted, say, show
 
-_CHANCE = click.FloatRange(0, 1, max_open=True)
+_CHANCE = NumberRange(0, 1, max_open=True)
 
 
 @click.command()

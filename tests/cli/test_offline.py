@@ -49,6 +49,7 @@ def test_init_writes_two_linked_peers_and_a_private_secret_once(cli):
         (["apply", "absent.toml"], 2, "cannot read absent.toml"),
         (["init", "--dir", "new", "--site", "a b"], 2, "no site name"),
         (["simulate", "--loss", "2"], 2, "--loss"),
+        (["simulate", "--loss", "nan"], 2, "not a number"),
         (["demo", "--input", "absent"], 2, "does not exist"),
     ],
     ids=lambda value: " ".join(value)[:40] if isinstance(value, list) else "",
