@@ -2,7 +2,10 @@ import pytest
 
 from peerloom.schemas import topics
 from peerloom.schemas.errors import Refused
+from peerloom.schemas.swarm.chunks import hash_chunk
 from peerloom.simulation.network import Faults, Network
+from peerloom.simulation.swarm.nodes import Swarm
+from support.panda import CHAT
 from support.sds import MINUTE, Room
 from support.watch import ring
 
@@ -79,3 +82,24 @@ def test_a_channel_that_is_paused_with_a_broadcast_in_flight_loses_nothing():
     room.call("resume")
     room.network.run_for(5 * MINUTE)
     assert [len(room.call("log", peer=peer)["messages"]) for peer in "abc"] == [1, 1, 1]
+
+
+def test_p2panda_and_swarm_carry_on_after_a_long_pause():
+    network = Network()
+    swarm = Swarm(network)
+    swarm.grow(5)
+    for peer in ("node0", "node1"):
+        network.call("announce", peer=peer, schemas=[CHAT])
+    network.call("connect", peer="node0", to="node1")
+    network.run_for(MINUTE)
+    network.call("pause", peer="node1")
+    network.call("send", peer="node0", schema=CHAT, text="meanwhile")
+    (chunk,) = swarm.make_chunks(1)
+    swarm.put_all([("node0", [chunk])])
+    network.run_for(30 * MINUTE)
+    assert network.summary("peer/node1").protocols["panda"]["entries"] == 0
+
+    network.call("resume", peer="node1")
+    network.run_for(5 * MINUTE)
+    assert network.summary("peer/node1").protocols["panda"]["entries"] == 1
+    assert swarm.get_all([("node1", [hash_chunk(chunk)])]) == [[chunk]]
