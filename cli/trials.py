@@ -48,9 +48,20 @@ def demo(run: Invocation, protocol: str, source: Path | None, keep: bool) -> Non
 @click.option("--crash", type=_CHANCE, default=0.0, help="The chance that a batch runs again.")
 @click.option("--partitions", type=click.IntRange(0), default=0, help="Splits of the network.")
 @click.option("--seed", type=int, default=0, show_default=True)
+@click.option("--seeds", type=click.IntRange(1), default=1, help="Run this many, from --seed on.")
 @invoked
-def simulate(run: Invocation, protocol: str, **plan: Any) -> None:
+def simulate(run: Invocation, protocol: str, seeds: int, **plan: Any) -> None:
     """Run the same peers on a virtual clock and a faulty network. A seed repeats a run."""
+    chosen = range(plan["seed"], plan["seed"] + seeds)
+    failed = [seed for seed in chosen if not _simulate_one(run, protocol, plan | {"seed": seed})]
+    if seeds > 1:
+        which = f" Failed: {', '.join(map(str, failed))}." if failed else ""
+        (say if run.json else show)(f"{seeds - len(failed):,} of {seeds:,} seeds passed.{which}")
+    if failed:
+        sys.exit(1)
+
+
+def _simulate_one(run: Invocation, protocol: str, plan: dict[str, Any]) -> bool:
     report = scenario.simulate(protocol, scenario.Plan(**plan))
     verdict = "Converged" if report.converged else "NOT converged"
     run.report(
@@ -61,8 +72,7 @@ def simulate(run: Invocation, protocol: str, **plan: Any) -> None:
     )
     for violation in report.violations:
         (say if run.json else show)(f"Violation: {violation}")
-    if report.violations or not report.converged:
-        sys.exit(1)
+    return report.converged and not report.violations
 
 
 COMMANDS = (demo, simulate)

@@ -82,3 +82,12 @@ def test_simulate_repeats_a_run_from_its_seed(cli):
 
 def test_text_cannot_steer_the_terminal():
     assert printable("a\x1b[2J\r\n\u202eb 世界") == "a\\x1b[2J\\r\\n\\u202eb 世界"
+
+
+@pytest.mark.parametrize("protocol", ["ebt", "sds", "panda", "swarm"])
+def test_a_range_of_seeds_converges_under_every_fault_and_one_of_them_repeats(cli, protocol):
+    faults = "--loss 0.1 --duplication 0.1 --reordering 0.1 --crash 0.05 --partitions 1"
+    plan = f"simulate --json --protocol {protocol} --peers 4 --messages 8 {faults}".split()
+    code, out, err = cli(*plan, "--seed", "7", "--seeds", "3")
+    assert (code, err) == (0, "3 of 3 seeds passed.\n")
+    assert cli(*plan, "--seed", "8")[1] == out.splitlines(keepends=True)[1]
