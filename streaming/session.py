@@ -72,6 +72,7 @@ def spark_settings(config: SiteConfig, jars: Sequence[Path]) -> dict[str, str]:
             "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={LOGGING.as_uri()}",
             # Or else Python would run away from the folder that holds the shipped packages.
             "spark.sql.artifact.isolation.enabled": "false",
+            "spark.executor.syncLogLevel.enabled": "true",
         }
     if "://" not in config.checkpoint and spark.master.startswith("local"):
         # Safe only on a local disk, where the site's lock keeps a second writer out.
