@@ -12,13 +12,11 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from ..schemas.config import SiteConfig
 from ..schemas.errors import PeerloomError, UsageError
 from ..schemas.topics import topic_name
-from .refusals import explain_hang_up, explain_refusal
+from .refusals import explain_refusal, explain_silence
 from .running import read_running
 from .security import Security, load_security
 
 CONNECT_SECONDS = 10
-# A broker that is restarting hangs up too, so it gets a little longer.
-HANG_UP_SECONDS = 2
 NOT_ALLOWED = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
@@ -129,22 +127,13 @@ class KafkaAccess:
 
     def check(self) -> None:
         """Connect once. The libraries themselves would retry a wrong password in silence."""
-        errors: list[KafkaError] = []
-        probe = self._client(Producer, self.security.confluent | {"error_cb": errors.append})
-        deadline = time.monotonic() + CONNECT_SECONDS
-        hint = None
-        while time.monotonic() < deadline:
-            with suppress(KafkaException):
-                probe.list_topics(self.topic("commands"), 1)
-                self.security.accepted = True
-                return
-            probe.poll(0)
-            for error in errors:
-                if cause := explain_refusal(error, self.security):
-                    raise Denied(f"Kafka at {self.bootstrap} {cause}")
-                if hint is None and (hint := explain_hang_up(error, self.security)):
-                    deadline = min(deadline, time.monotonic() + HANG_UP_SECONDS)
-        raise Unreachable(f"Kafka at {self.bootstrap} {hint}") if hint else self.unreachable()
+        cause = self._probe()
+        if self.security.accepted:
+            return
+        if cause is not None:
+            raise Denied(f"Kafka at {self.bootstrap} {cause}")
+        hint = explain_silence(self.bootstrap, self.security)
+        raise Unreachable(f"{self.unreachable()}{hint}")
 
     def unreachable(self) -> Unreachable:
         return Unreachable(f"no Kafka broker answers at {self.bootstrap}")
@@ -152,6 +141,21 @@ class KafkaAccess:
     def not_allowed(self, action: str) -> Denied:
         who = f"user {self.security.username!r}" if self.security.username else "this account"
         return Denied(f"{who} may not {action}; `peerloom topics plan` lists the ACLs")
+
+    def _probe(self) -> str | None:
+        """Why the brokers refuse, if they say. It raises nothing that would keep its client."""
+        errors: list[KafkaError] = []
+        probe = self._client(Producer, self.security.confluent | {"error_cb": errors.append})
+        deadline, self.security.accepted = time.monotonic() + CONNECT_SECONDS, False
+        while time.monotonic() < deadline and not self.security.accepted:
+            with suppress(KafkaException):
+                probe.list_topics(self.topic("commands"), 1)
+                self.security.accepted = True
+            probe.poll(0)
+            while errors:
+                if cause := explain_refusal(errors.pop(0), self.security):
+                    return cause
+        return None
 
     def _check_once(self) -> None:
         if not self.security.accepted:

@@ -1,5 +1,7 @@
 """Says what is wrong when librdkafka cannot get through to a broker that is there."""
 
+import socket
+
 from confluent_kafka import KafkaError
 
 from .security import Security
@@ -25,11 +27,13 @@ def explain_refusal(error: KafkaError, security: Security) -> str | None:
     return None
 
 
-def explain_hang_up(error: KafkaError, security: Security) -> str | None:
-    """A listener that expects another protocol closes the connection without a word."""
-    if not any(sign in error.str() for sign in ("Disconnected", "Invalid response", "SSL")):
-        return None
+def explain_silence(bootstrap: str, security: Security) -> str:
+    """A listener that expects another protocol hangs up without a word."""
+    host, _, port = bootstrap.partition(",")[0].strip().rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), 1).close()
+    except (OSError, ValueError, OverflowError):
+        return ""
     has = {"'tls'": security.tls, "'sasl'": security.username is not None}
     lacking = " or ".join(name for name, given in has.items() if not given)
-    guess = f"want {lacking}" if lacking else "be for another protocol"
-    return f"hangs up on a connection; that port may {guess}"
+    return f"; the port is open, and may {f'want {lacking}' if lacking else 'not want TLS or SASL'}"
