@@ -1,5 +1,7 @@
 """Sites on real brokers, each reached with the account that `topics plan` is meant for."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from peerloom.connectors.client import Client
 from peerloom.deploy.ports import free_port
 from peerloom.deploy.stack import Stack
@@ -64,9 +66,18 @@ class SecuredMember(Member):
         return run_cli("topics", "create", "--json", "--config", config.path).lines[0]["created"]
 
 
+def at_each(members, function):
+    """Side by side, since each call mostly waits for a batch."""
+    with ThreadPoolExecutor(len(members)) as threads:
+        return list(threads.map(function, members))
+
+
 def introduce(*members):
-    for member in members:
-        identity = member.cli("site", "id").out.split()
-        for other in members:
-            if other is not member:
-                other.cli("site", "add", *identity)
+    identities = at_each(members, lambda member: member.cli("site", "id").out.split())
+
+    def add_others(member):
+        for name, key in identities:
+            if name != member.name:
+                member.cli("site", "add", name, key)
+
+    at_each(members, add_others)
