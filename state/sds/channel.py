@@ -4,6 +4,7 @@ from ...schemas.sds.backoff import group_count
 from ...schemas.sds.ids import place
 from ...schemas.sds.settings import Settings
 from ..context import Context
+from .deliveries import Deliveries
 from .filters import Filters
 from .ledger import Ledger
 from .reports import Reports
@@ -20,6 +21,7 @@ class Channel:
         self.roster = Roster(state, context.site)
         self.ledger = Ledger(context.store, state, self.roster)
         self.filters = Filters(context.store, state, self.roster)
+        self.deliveries = Deliveries(context, state, self.roster)
         self.reports = Reports(context)
         self.heads = {message_id: unpack(members) for message_id, members in state.heads.items()}
 
@@ -63,4 +65,5 @@ class Channel:
         self.state.heads = {message_id: pack(members) for message_id, members in self.heads.items()}
         self.ledger.save()
         self.filters.save()
+        self.deliveries.publish()
         self.reports.publish()

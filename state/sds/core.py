@@ -117,6 +117,7 @@ class SdsCore(Core):
             parts.serving.deadline(),
             state.catch_up.due if state.catch_up else None,
             state.sync.due,
+            self.context.now if self._channel.deliveries else None,
         )
         return min((each for each in deadlines if each is not None), default=None)
 
@@ -132,6 +133,9 @@ class SdsCore(Core):
     def _send(self, command: commands.Send, origin: Origin) -> Reply:
         seat, speaker = self._roster.seat_of(command.peer), self._parts.speaker
         contents = [content_bytes(item) for item in _items(command)]
+        if self._channel.deliveries.is_full:
+            waiting = len(self._channel.deliveries)
+            raise Refused("busy", f"{waiting:,} deliveries wait to be published; try again later")
         if command.ephemeral:
             numbered = enumerate(contents)
             sent = [speaker.send_ephemeral(seat, each, origin, at) for at, each in numbered]

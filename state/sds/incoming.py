@@ -66,10 +66,9 @@ class Incoming:
     def publish(self, entry: dict[str, Any], members: int, first_at_site: bool) -> None:
         mode = self._channel.settings.deliver
         if mode == "members":
-            names = [member.name for member in self._roster.among(members)]
-            self._channel.reports.deliver(names, entry)
+            self._channel.deliveries.add(entry, members)
         elif mode == "channel" and first_at_site:
-            self._channel.reports.deliver([None], entry)
+            self._channel.deliveries.add(entry, None)
 
     def _is_next(self, message: Message, members: int) -> bool:
         """The usual case: all that the message names is in these members' logs."""

@@ -30,12 +30,21 @@ class Listener:
         members = transport.hearers(headers.get(TRANSMITTER_HEADER))
         if not members:
             return
-        if message.kind == "content":
+        if self._must_wait(message):
+            self._channel.count("overflow:deliveries")
+        elif message.kind == "content":
             self._content(message, body, members)
         elif message.kind == "sync":
             self._sync(message, body, members)
         else:
             self._ephemeral(message, body, members)
+
+    def _must_wait(self, message: Message) -> bool:
+        """A full backlog of deliveries admits nothing new. To the members that is plain loss."""
+        if message.kind == "sync" or not self._channel.deliveries.is_full:
+            return False
+        record = self._channel.ledger.get(message.message_id)
+        return record is None or not record.held
 
     def _content(self, message: Message, body: Body, members: int) -> None:
         parts, channel = self._parts, self._channel

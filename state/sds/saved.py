@@ -66,6 +66,17 @@ class Serving(Struct, array_like=True):
     rest_until: int = 0
 
 
+class Backlog(Struct, array_like=True):
+    """Messages whose `delivered` records wait in the store, under the numbers from `start` on."""
+
+    start: int = 0
+    end: int = 0
+    size: int = 0
+    # The latest batch, and how much it has published.
+    batch_time: int = 0
+    batch_bytes: int = 0
+
+
 class ChannelState(Struct):
     format: int = FORMAT
     settings: Settings = field(default_factory=Settings)
@@ -86,6 +97,7 @@ class ChannelState(Struct):
     sync: SyncPlan = field(default_factory=SyncPlan)
     catch_up: CatchUp | None = None
     serving: Serving = field(default_factory=Serving)
+    backlog: Backlog = field(default_factory=Backlog)
 
 
 _STATE = msgpack.Decoder(ChannelState)

@@ -82,6 +82,7 @@ def summarise(channel: Channel) -> dict[str, Any]:
         **_buffers(members),
         "pending_requests": len(ledger.index("requests")),
         "pending_responses": len(ledger.index("responses")),
+        "pending_deliveries": len(channel.deliveries),
         "response_groups": channel.groups,
         "clock": state.clock,
         "heads": [
