@@ -1,9 +1,11 @@
 """Reads what a checkpoint says about itself. Only a URI takes Spark, in a process of its own."""
 
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -14,6 +16,8 @@ from ...streaming.checkpoint import Checkpoint, Label, Positions
 from ...streaming.session import spark_settings, start_session
 from ..processes import Child
 
+_OPERATOR_LOG = "state/0/_metadata/v2"
+
 
 class Facts(Struct):
     label: Label | None
@@ -22,9 +26,10 @@ class Facts(Struct):
     partitions: int | None
 
 
-class _Reader(Checkpoint):
+class CheckpointReader(Checkpoint):
     def facts(self) -> Facts:
         label, last, partitions = self.read_label(), self.last_batch(), None
+        self.check_place()
         try:
             if last >= 0:
                 settings = msgspec.json.decode(self._read(f"offsets/{last}").splitlines()[1])
@@ -36,12 +41,32 @@ class _Reader(Checkpoint):
                 "or move it aside and run `peerloom recover`"
             ) from None
 
+    def check_place(self) -> None:
+        """Spark keeps the full path of the state's schema, and reads it from there."""
+        last = self._last_entry(_OPERATOR_LOG)
+        entry = self._read(f"{_OPERATOR_LOG}/{last}").decode(errors="replace") if last >= 0 else ""
+        for quoted in re.findall(r'"((?:[^"\\]|\\.)+)/state/0/_stateSchema/', entry):
+            root = msgspec.json.decode(f'"{quoted}"')
+            if not self._exists(f"{root}/state/0/_stateSchema"):
+                raise PeerloomError(
+                    f"the checkpoint was made at {root}, where Spark still looks for it; "
+                    "put it back there"
+                )
 
-class _FolderReader(_Reader):
+    def _exists(self, uri: str) -> bool:
+        path = self._path(uri)
+        context: Any = self._spark.sparkContext
+        return path.getFileSystem(context._jsc.hadoopConfiguration()).exists(path)
+
+
+class _FolderReader(CheckpointReader):
     def __init__(self, location: str) -> None:
         self.location = self._root = location
-        # All that reading needs of Hadoop's Path and FileSystem, beside the two methods below.
+        # All that reading needs of Hadoop's Path and FileSystem, beside the methods below.
         self._path, self._files = Path, os.path
+
+    def _exists(self, uri: str) -> bool:
+        return Path(uri.removeprefix("file:")).exists()
 
     def _last_entry(self, log: str) -> int:
         names = (path.name for path in Path(self.location, log).glob("*"))
@@ -80,7 +105,7 @@ def _main(config: SiteConfig, report: Path) -> None:
     config.settings.spark.master = "local[1]"
     with start_session(spark_settings(config, [])) as spark:
         try:
-            answer = _Reader(spark, config.checkpoint).facts()
+            answer = CheckpointReader(spark, config.checkpoint).facts()
         except PeerloomError as error:
             answer = str(error)
     report.write_bytes(msgspec.json.encode(answer))
