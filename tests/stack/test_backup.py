@@ -1,0 +1,47 @@
+"""The manual's backup and restore, as they are written."""
+
+import os
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from support.docs import examples
+from support.stack import eventually, run_cli
+
+
+@pytest.fixture
+def cli(alone, tmp_path):
+    cli = partial(run_cli, "--dir", tmp_path)
+    cli("init")
+    yield cli
+    cli("down")
+
+
+@pytest.mark.slow
+def test_a_restored_checkpoint_keeps_every_message_and_a_moved_one_is_named(cli, tmp_path):
+    def follow(steps):
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        options = {"cwd": tmp_path, "env": os.environ | {"PATH": path}}
+        subprocess.check_call(["bash", "-ec", steps], **options)
+
+    def send(text):
+        cli("send", "alice", text)
+        eventually(lambda: text in cli("log", "bob").out, "bob's copy")
+        return cli("log", "bob", "--json").lines
+
+    backup, restore = examples("docs/sizing.md", "sh")
+    cli("up", "--detach")
+    send("before the backup")
+    follow(backup)
+    log = send("after the backup")
+    follow(restore)
+    assert send("after the restore")[:-1] == log
+
+    cli("down")
+    (tmp_path / ".peerloom/checkpoint").rename(tmp_path / "moved")
+    config = tmp_path / "peerloom.toml"
+    config.write_text(config.read_text().replace("[spark]", '[spark]\ncheckpoint = "moved"'))
+    assert "where Spark still looks for it" in cli("doctor", expect=1).out
