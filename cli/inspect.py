@@ -1,4 +1,4 @@
-"""One peer or channel in full."""
+"""One peer in full."""
 
 import json
 from collections.abc import Iterator
@@ -6,39 +6,44 @@ from typing import Any
 
 import click
 
-from ..schemas.errors import Refused, quoted
+from ..schemas.names import check_peer_name, peer_key
 from .options import Invocation, invoked
 from .output import say, show, show_json
-from .targets import CHANNEL, PEER, target_key
 
 LINE_WIDTH = 100
+OFFLINE = click.option(
+    "--offline", is_flag=True, help="Read the checkpoint, and do not ask the query."
+)
 
 
-@click.command()
-@PEER
-@CHANNEL
-@click.option("--offline", is_flag=True, help="Read the checkpoint, and do not ask the query.")
-@invoked
-def inspect(run: Invocation, peer: str | None, channel: str | None, offline: bool) -> None:
-    """Show a peer's links, clocks, buffers and timers, or a channel's.
-
-    A site that is stopped on this machine is read from its checkpoint, which starts Spark.
-    """
-    from ..connectors.client.watch import inspection
+def inspect_checkpoint(
+    run: Invocation, key: str, command: dict[str, Any], *, offline: bool
+) -> dict[str, Any] | None:
+    """The checkpoint's answer; None if the query is to be asked."""
     from ..connectors.running import read_running
     from ..deploy.offline import ask_checkpoint
 
-    key = target_key(peer, channel)
     running = read_running(run.config)
     if offline or (run.config.embedded and not (running and running.supervisor.find())):
         say(f"Reading the checkpoint at {run.config.checkpoint}")
-        report = ask_checkpoint(run.config, key, inspection(key))
-    else:
-        if peer is not None:
-            run.client.require_peer(peer)
-        elif key not in run.client.directory():
-            raise Refused("unknown_channel", f"no peer has joined channel {quoted(channel)}")
-        report = run.client.call(inspection(key))
+        return ask_checkpoint(run.config, key, command)
+    return None
+
+
+@click.command()
+@click.argument("peer")
+@OFFLINE
+@invoked
+def inspect(run: Invocation, peer: str, offline: bool) -> None:
+    """Show a peer's links, clocks, buffers and timers. For a channel, see `channel inspect`.
+
+    A site that is stopped on this machine is read from its checkpoint, which starts Spark.
+    """
+    key, command = peer_key(check_peer_name(peer)), {"op": "inspect", "peer": peer}
+    report = inspect_checkpoint(run, key, command, offline=offline)
+    if report is None:
+        run.client.require_peer(peer)
+        report = run.client.call(command)
     if run.json:
         show_json(report)
     else:

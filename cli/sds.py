@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from ..schemas.names import channel_key, check_channel_name
+from .inspect import OFFLINE, inspect_checkpoint
 from .options import Invocation, NumberRange, invoked
 from .output import counted, show, show_json, show_table
 from .sds_settings import given, setting_options, setting_rows
@@ -109,10 +111,18 @@ def faults(run: Invocation, channel: str, loss: float, isolated: tuple[str, ...]
 @channel.command()
 @click.argument("channel")
 @click.argument("peer", required=False)
+@OFFLINE
 @invoked
-def inspect(run: Invocation, channel: str, peer: str | None) -> None:
-    """Show a channel's buffers and timers; with PEER, only that member's."""
-    view = run.client.channel_inspect(channel, peer)
+def inspect(run: Invocation, channel: str, peer: str | None, offline: bool) -> None:
+    """Show a channel's buffers and timers; with PEER, only that member's.
+
+    A site that is stopped on this machine is read from its checkpoint, which starts Spark.
+    """
+    key = channel_key(check_channel_name(channel))
+    command = {"op": "channel.inspect", "channel": channel, "peer": peer}
+    view = inspect_checkpoint(run, key, command, offline=offline)
+    if view is None:
+        view = run.client.channel_inspect(channel, peer)
     if run.json:
         show_json(view)
         return
