@@ -64,8 +64,7 @@ class Uploads:
 
     def put(self, command: PutChunks, origin: Origin) -> Reply | None:
         node, count = self._node, len(command.chunks)
-        if len(self._queue) + len(self._retries) + count > MAX_QUEUED:
-            raise Refused("busy", f"{MAX_QUEUED:,} chunks wait to be pushed; try again later")
+        self._check_queue(count)
         addresses = [_address(upload, index) for index, upload in enumerate(command.chunks)]
         unstamped = any(upload.stamp is None for upload in command.chunks)
         owned = self._issuer.choose(command.batch, origin) if unstamped else None
@@ -147,6 +146,19 @@ class Uploads:
         stuck = self._has_work() and not state.pushes.jobs
         expiries = map(self._expiry, self._tickets.values())
         return earliest([state.retry_at, self._node.now if stuck else None, *expiries])
+
+    def _check_queue(self, count: int) -> None:
+        queued = len(self._queue) + len(self._retries) + count
+        if queued <= MAX_QUEUED:
+            return
+        if not self._is_alone():
+            raise Refused("busy", f"{MAX_QUEUED:,} chunks wait to be pushed; try again later")
+        # A lone node's queue is its whole store, and no waiting would shorten it.
+        if queued > (limit := self._node.settings.reserve_chunks):
+            raise Refused(
+                "too_large",
+                f"a lone node takes {limit:,} chunks; start more nodes or raise 'reserve_chunks'",
+            )
 
     def _has_work(self) -> bool:
         waiting = bool(self._queue) or self._custody.stranded_bin() is not None

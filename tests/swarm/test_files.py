@@ -86,6 +86,15 @@ def test_a_busy_node_delays_a_transfer_and_does_not_fail_it(client, monkeypatch)
     assert client.get(reference, peer="node8").read() == data
 
 
+def test_a_lone_node_takes_more_than_a_push_queue_and_says_when_it_is_full(lone, monkeypatch):
+    monkeypatch.setattr("peerloom.state.swarm.uploads.MAX_QUEUED", 4)
+    lone.swarm_start(lone.swarm_list()[0]["peer"], reserve_chunks=12)
+    data = shake("lone", 8 * 4096)
+    assert lone.get(lone.put(data)["reference"]).read() == data
+    with pytest.raises(Refused, match="start more nodes"):
+        lone.put(data[::-1])
+
+
 def test_an_upload_past_the_limit_is_refused_before_anything_is_sent(lone, tmp_path):
     with (tmp_path / "huge").open("wb") as file:
         file.truncate(2**30 + 1)

@@ -226,6 +226,7 @@ def test_a_refused_upload_leaves_nothing_behind(monkeypatch):
     good = {"data": chunk_of(b"good").data}
     with pytest.raises(Refused, match="chunk 1 does not match"):
         bench.call("chunk.put", peer="alice", chunks=[good, good | {"reference": "0" * 64}])
+    bench.call("swarm.start", peer="alice", bootnodes=["absent"])
     monkeypatch.setattr(uploads, "MAX_QUEUED", 1)
     with pytest.raises(Refused, match="wait to be pushed"):
         bench.call("chunk.put", peer="alice", chunks=[good, good])
