@@ -26,6 +26,7 @@ FIGURES: dict[str, dict[str, Gauge]] = {
         "pending_requests": ("repairs", "request"),
         "pending_responses": ("repairs", "response"),
         "waiting": ("buffered", "sds", "waiting"),
+        "pending_deliveries": ("buffered", "sds", "deliveries"),
     },
     "panda": {
         "held": ("lag", "panda"),
