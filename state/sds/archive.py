@@ -1,9 +1,10 @@
 """Which frame stands for an id, and for how long: admission, conflicts and retention."""
 
+from itertools import islice
 from math import inf
 
 from ...schemas.errors import Refused, quoted
-from ...schemas.sds.ids import has_own_id, hinted_timestamp, place, reference_id, time_at
+from ...schemas.sds.ids import has_own_id, hint_for, hinted_timestamp, place, reference_id, time_at
 from ...schemas.sds.wire import Message
 from . import limits
 from .channel import Channel
@@ -58,8 +59,28 @@ class Archive:
                 self._incoming.recheck(dependants)
                 self._channel.count(f"overflow:{name}")
 
+    def drop_orphans(self) -> None:
+        """Free what only departed members held. Nobody could ever read or repair it."""
+        state = self._channel.state
+        if state.orphans_from is None:
+            return
+        log = self._ledger.index("log")
+        if any(member.logged == len(log) for member in self._channel.roster):
+            state.orphans_from = None
+            return
+        keys = list(islice(log.ascending(state.orphans_from), limits.RECORDS_SWEPT + 1))
+        state.orphans_from = keys.pop() if len(keys) > limits.RECORDS_SWEPT else None
+        for record in map(self._ledger.at, keys):
+            if not record.received:
+                with self._ledger.edit(record):
+                    self._ledger.drop_body(record)
+                    record.presence, record.heard = Presence.ABSENT, False
+                    record.hint = hint_for(record.timestamp)
+
     def deadline(self) -> int | None:
         channel, retain_ms = self._channel, self._channel.settings.retain_ms
+        if channel.state.orphans_from is not None:
+            return channel.now
         firsts = [self._ledger.first(name) for name in ("log", "wanted", "abandoned")]
         oldest = min(filter(None, firsts), default=None)
         if oldest is None:

@@ -104,6 +104,7 @@ class SdsCore(Core):
 
     def flush(self) -> None:
         self._parts.outgoing.review_filters()
+        self._parts.archive.drop_orphans()
         self._parts.archive.expire()
         self._channel.save()
 
@@ -171,6 +172,7 @@ class SdsCore(Core):
         for message_id in list(channel.heads):
             channel.drop_head(message_id, 1 << seat)
         self._roster.remove(seat)
+        self._state.orphans_from = b""
         return {"left": True}
 
     def _configure(self, changes: SettingChanges) -> None:

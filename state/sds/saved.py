@@ -91,6 +91,8 @@ class ChannelState(Struct):
     stored_bytes: int = 0
     # The place in the log up to which messages have been removed.
     floor: bytes = b""
+    # After a leave, how far the log has been searched for messages that no member holds.
+    orphans_from: bytes | None = None
     journal_length: int = 0
     # Messages, each with the members in whose logs no other message names it.
     heads: dict[str, bytes] = {}

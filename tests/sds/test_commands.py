@@ -138,6 +138,32 @@ def test_a_member_that_comes_back_gets_its_own_messages_again():
     assert room.ids("alice") == sent
 
 
+def test_what_only_departed_members_held_is_freed_and_the_channel_comes_to_rest(monkeypatch):
+    monkeypatch.setattr(limits, "RECORDS_SWEPT", 2)
+    room = Room("alice", "bob", "carol")
+    shared = room.send("alice", "for all")
+    size = room.summary()["stored_bytes"]
+    room.isolate("alice")
+    room.burst("alice", 5)
+    room.call("leave", peer="alice")
+    room.isolate()
+    assert room.network.settle()
+    summary = room.summary()
+    assert (summary["stored_bytes"], summary["complete_members"]) == (size, 2)
+    assert room.ids("bob") == [shared]
+    for member in ("bob", "carol"):
+        room.call("leave", peer=member)
+    assert room.summary()["stored_bytes"] == 0
+
+
+def test_a_message_sent_just_before_leaving_is_delivered_once():
+    room = Room("alice", "bob", deliver="channel")
+    room.network.submit("send", channel="room", peer="alice", text="goodbye")
+    room.call("leave", peer="alice")
+    assert room.network.settle()
+    assert room.texts("bob") == ["goodbye"] and len(room.delivered(None)) == 1
+
+
 def test_a_full_channel_refuses_another_member(monkeypatch):
     monkeypatch.setattr(limits, "MEMBERS", 2)
     with pytest.raises(Refused, match="at most 2 members"):
