@@ -47,7 +47,7 @@ class CheckpointReader(Checkpoint):
         entry = self._read(f"{_OPERATOR_LOG}/{last}").decode(errors="replace") if last >= 0 else ""
         for quoted in re.findall(r'"((?:[^"\\]|\\.)+)/state/0/_stateSchema/', entry):
             root = msgspec.json.decode(f'"{quoted}"')
-            if not self._exists(f"{root}/state/0/_stateSchema"):
+            if not self._exists(f"{root}/offsets"):
                 raise PeerloomError(
                     f"the checkpoint was made at {root}, where Spark still looks for it; "
                     "put it back there"

@@ -85,9 +85,10 @@ def test_a_checkpoint_that_has_moved(config, tmp_path):
     log = write_checkpoint(config) / "state/0/_metadata/v2"
     log.mkdir(parents=True)
     (log / "0").write_text(f'v2\n{{"stateSchemaFilePaths":["file:{schema}"]}}')
-    assert_finds(config, "checkpoint", "failed", "put it back")
+    # A start that failed leaves this folder behind.
     schema.parent.mkdir(parents=True)
-    schema.touch()
+    assert_finds(config, "checkpoint", "failed", "put it back")
+    (tmp_path / "old place/offsets").mkdir()
     assert finding(config, "checkpoint").status == "ok"
 
 
