@@ -47,7 +47,8 @@ def spark_settings(config: SiteConfig, jars: Sequence[Path]) -> dict[str, str]:
         _STORE + "rocksdb.boundedMemoryUsage": "true",
         # An idle site runs no batches: the ticker wakes the query when a timer is due.
         "spark.sql.streaming.noDataMicroBatches.enabled": "false",
-        "spark.sql.streaming.pollingDelay": "40ms",
+        # Asking Kafka for new input is nearly all that an idle site spends.
+        "spark.sql.streaming.pollingDelay": "80ms",
         # Bytes that are not text must reach the peers' own checks, not fail the batch.
         "spark.sql.legacy.codingErrorAction": "true",
     }

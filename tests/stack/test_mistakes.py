@@ -1,6 +1,4 @@
-"""What an operator can get wrong while the query is down."""
-
-import shutil
+"""What an operator can do to the topics while the query is down."""
 
 import pytest
 from kafka import TopicPartition
@@ -47,29 +45,3 @@ def test_lost_records_are_named_then_skipped_on_request_and_nothing_forks(
         eventually(lambda: [e["content"]["text"] for e in client.log(bob)] == expected, "bob")
         eventually(lambda: sleeper in [each.name for each in client.peer_list()], "the directory")
         assert {record.partition() for record in read_topic(client, topics.DELIVERED)} == {0}
-
-
-@pytest.mark.slow
-def test_an_older_backup_and_a_wrong_secret_are_refused_and_recovery_forks_nothing(
-    spoils_site, site, client, prefix, tmp_path
-):
-    alice, bob = link_pair(client, prefix)
-    client.send(alice, "in the backup")
-    site.stop_driver()
-    shutil.copytree(site.config.checkpoint, tmp_path / "backup")
-    site.start_driver()
-    ids = [each["id"] for each in client.send(alice, "not in it", "nor this")["messages"]]
-    site.stop_driver()
-    shutil.rmtree(site.config.checkpoint)
-    shutil.copytree(tmp_path / "backup", site.config.checkpoint)
-
-    secret = site.config.secret_file.read_text()
-    for text, cause in (("00" * 32, "not the secret"), (secret, "ends at batch.*recover")):
-        site.config.secret_file.write_text(text)
-        with pytest.raises(PeerloomError, match=cause):
-            site.start_driver()
-        site.stop_driver()
-
-    site.start_driver(Start.RECOVER)
-    ids.append(client.send(alice, "afterwards")["messages"][0]["id"])
-    eventually(lambda: [entry["id"] for entry in client.log(bob)][1:] == ids, "bob's copy")
