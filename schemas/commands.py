@@ -17,6 +17,8 @@ class Command(Struct, kw_only=True, tag_field="op", forbid_unknown_fields=True, 
     selector: ClassVar[str | None] = None
     # A read changes nothing, so its id is not remembered and a retry reads afresh.
     read_only: ClassVar[bool] = False
+    # Carried out at a paused peer or channel too, as reads are.
+    while_paused: ClassVar[bool] = False
 
     v: Literal[1] = 1
     id: CommandId | None = None

@@ -38,7 +38,7 @@ def run_command(step: Step, record: Input) -> None:
     step.count("commands")
     if command.owner is None:
         reply = _run_host_command(step, command)
-    elif step.state.paused and not command.read_only:
+    elif step.state.paused and not (command.read_only or command.while_paused):
         raise Refused("paused", f"{quoted(step.name)} is paused; resume it first")
     else:
         reply = step.core(command.owner).on_command(command, origin)

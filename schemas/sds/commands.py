@@ -25,6 +25,9 @@ class Join(SdsCommand, tag="join", kw_only=True):
 class Leave(SdsCommand, tag="leave", kw_only=True):
     """End a membership, with the member's log and buffers. Others keep what it wrote."""
 
+    # Removing a peer includes it.
+    while_paused = True
+
     peer: str
 
 
@@ -60,6 +63,9 @@ class Log(SdsCommand, tag="log", kw_only=True):
 
 class ConfigureChannel(SdsCommand, tag="channel.configure", kw_only=True):
     """Change a channel's settings, creating the channel."""
+
+    # Trust in a site must be revocable without resuming its traffic.
+    while_paused = True
 
     settings: SettingChanges
 

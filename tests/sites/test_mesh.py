@@ -11,6 +11,7 @@ from peerloom.schemas.errors import Refused
 from peerloom.schemas.panda.schema_ids import schema_id
 from peerloom.schemas.swarm.chunks import make_chunk
 from peerloom.simulation.network import HOUR_MS, Faults, Network
+from support.swarm_client import SimulatedClient
 
 PLACES = ({"protocol": "ebt"}, {"schema": schema_id("notes")}, {"channel": "room"})
 TRIANGLE = list(combinations("abc", 2))
@@ -159,3 +160,15 @@ def test_trust_is_explicit_narrow_and_can_be_taken_back():
     mesh.trust("b", "a", site_key=Network().keys.site_key)
     assert received() == 1
     assert mesh.records(topics.DEAD, at="b")[-1]["reason"] == "bad_mac"
+
+
+def test_a_site_is_removed_though_a_channel_that_it_shares_is_paused():
+    mesh = Mesh([("a", "b")]).link()
+    client = SimulatedClient(mesh)
+    client.pause(channel="room")
+    assert client.site_remove("b")["channels"] == ["room"] and client.site_list() == []
+    assert mesh.summary("channel/room").paused
+    client.resume(channel="room")
+    mesh.write("b", 1)
+    mesh.run_for(200_000)
+    assert mesh.ids("a", PLACES[2]) == []

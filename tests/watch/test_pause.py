@@ -7,6 +7,7 @@ from peerloom.simulation.network import Faults, Network
 from peerloom.simulation.swarm.nodes import Swarm
 from support.panda import CHAT
 from support.sds import MINUTE, Room
+from support.swarm_client import SimulatedClient
 from support.watch import ring
 
 
@@ -103,3 +104,17 @@ def test_p2panda_and_swarm_carry_on_after_a_long_pause():
     network.run_for(5 * MINUTE)
     assert network.summary("peer/node1").protocols["panda"]["entries"] == 1
     assert swarm.get_all([("node1", [hash_chunk(chunk)])]) == [[chunk]]
+
+
+def test_a_peer_that_is_removed_leaves_a_paused_channel():
+    room = Room("a", "b")
+    client = SimulatedClient(room.network)
+    client.peer_create("a")
+    room.call("send", peer="a", text="stays")
+    room.network.run_for(1000)
+    client.pause(channel="room")
+    assert client.peer_remove("a")["removed"]
+    client.resume(channel="room")
+    room.network.run_for(5 * MINUTE)
+    assert list(room.network.summary("channel/room").protocols["sds"]["members"]) == ["b"]
+    assert len(room.call("log", peer="b")["messages"]) == 1
