@@ -98,7 +98,9 @@ def verify(
         sentence = f"{head.log} does not reach its head, message {head.sequence:,}"
         verdict = {"valid": False, "reason": "missing_head", "message": sentence, "head": head}
         run.report(verdict, sentence)
-    whole = f" {counted(len(heads), 'log')}: {len(heads) - len(missing):,} whole." * bool(heads)
+    # A head is valid if it follows its predecessor, whatever is missing further back.
+    state = "reached, perhaps with gaps" if invalid else "whole"
+    whole = f" {counted(len(heads), 'log')}: {len(heads) - len(missing):,} {state}." * bool(heads)
     (say if run.json else show)(f"{counted(seen, 'message')}: {seen - invalid:,} valid.{whole}")
     if invalid or missing:
         sys.exit(1)
