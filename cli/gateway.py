@@ -90,6 +90,9 @@ def gateway(
 
     from ..connectors.gateway import GatewayOptions, serve
 
+    if not settings["host"]:
+        # An unset shell variable would otherwise open every interface.
+        raise UsageError("--host is empty; give 0.0.0.0 to listen on every interface")
     allowed = [*allow, *(_listed(allow_file) if allow_file else ())]
     if not (allowed or dial or settings["allow_anyone"]):
         raise UsageError("say who may connect with --allow or --allow-anyone, or give --dial")

@@ -48,6 +48,7 @@ def test_init_writes_two_linked_peers_and_a_private_secret_once(cli):
         (["status", "--dir", ".", "--config", "peerloom.toml"], 2, "not both"),
         (["apply", "absent.toml"], 2, "cannot read absent.toml"),
         (["init", "--dir", "new", "--site", "a b"], 2, "no site name"),
+        (["gateway", "alice", "--allow-anyone", "--host", ""], 2, "--host is empty"),
         (["simulate", "--loss", "2"], 2, "--loss"),
         (["simulate", "--loss", "nan"], 2, "not a number"),
         (["demo", "--input", "absent"], 2, "does not exist"),
