@@ -1,5 +1,7 @@
 """Seeing what a site is busy with, and pausing a part of it."""
 
+import re
+
 from ...schemas import commands
 from ...schemas.config import USUAL_HTTP_PORT, SiteConfig
 from ...schemas.errors import PeerloomError, UsageError
@@ -48,6 +50,8 @@ def read_top(url: str, token: str | None) -> Json:
     # Imported here because most commands never need it, and it is slow to load.
     import httpx
 
+    # The token may stand in the URL as its password.
+    shown = re.sub(r"(?<=//).*@|^[^/]*@", "", url)
     try:
         response = httpx.get(
             f"{url.rstrip('/')}/api/top",
@@ -61,9 +65,9 @@ def read_top(url: str, token: str | None) -> Json:
             return answer
         detail = answer["detail"]
     except (httpx.InvalidURL, httpx.UnsupportedProtocol):
-        raise UsageError(f"{url!r} is no URL; give one like http://127.0.0.1:8642") from None
+        raise UsageError(f"{shown!r} is no URL; give one like http://127.0.0.1:8642") from None
     except httpx.HTTPError as error:
-        raise Unreachable(f"no driver answers at {url}: {error}") from None
+        raise Unreachable(f"no driver answers at {shown}: {error}") from None
     except (ValueError, KeyError, TypeError):
-        raise PeerloomError(f"what answers at {url} is no Peerloom driver") from None
-    raise (Unreachable if response.status_code == 503 else PeerloomError)(f"{url}: {detail}")
+        raise PeerloomError(f"what answers at {shown} is no Peerloom driver") from None
+    raise (Unreachable if response.status_code == 503 else PeerloomError)(f"{shown}: {detail}")

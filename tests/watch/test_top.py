@@ -80,6 +80,10 @@ def test_top_reads_a_driver_elsewhere_and_says_what_is_wrong(watched, tmp_path):
         assert "needs its token" in run_cli("top", "--url", url, expect=1).err
     nowhere = f"http://127.0.0.1:{free_port()}"
     assert "no driver answers" in run_cli("top", "--url", nowhere, expect=1).err
+    for wrong, code in ((nowhere, 1), ("htp://main", 2)):
+        with_token = wrong.replace("//", "//me:0123@456789abcdef@")
+        error = run_cli("top", "--url", with_token, expect=code).err
+        assert wrong in error and "456789abcdef" not in error
     assert "is no URL" in run_cli("top", "--url", "main", expect=2).err
 
 
