@@ -13,7 +13,7 @@ from ..schemas.kafka_config import KafkaConnection
 from ..schemas.names import check_site_name
 from ..schemas.secret import read_keys
 from .options import Invocation, invoked
-from .output import show_json, show_table
+from .output import say, show_json, show_table
 
 if TYPE_CHECKING:
     from ..connectors.kafka import KafkaAccess
@@ -41,9 +41,14 @@ def site_id(run: Invocation) -> None:
     try:
         # A client's folder may hold a secret that `init` made, and that the site never used.
         result = run.client.site_id()
-    except Unreachable:
+    except Unreachable as error:
         if not config.secret_file.exists():
             raise
+        if not config.embedded:
+            say(
+                f"This key comes from {config.secret_file}, and is right only if the site runs "
+                f"with that secret. The site could not be asked: {error}"
+            )
         key = read_keys(config.name, config.secret_file).site_key
         result = {"site": config.name, "site_key": b64encode(key).decode()}
     run.report(result, f"{result['site']} {result['site_key']}")

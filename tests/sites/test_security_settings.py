@@ -3,7 +3,9 @@
 import pytest
 from cryptography.hazmat.primitives.serialization import PrivateFormat
 
+from peerloom.cli.main import run
 from peerloom.connectors.kafka import KafkaAccess
+from peerloom.deploy.ports import LOOPBACK, free_port
 from peerloom.schemas.errors import UsageError
 from support.secured import Authority, write_site
 from support.stack import run_cli
@@ -108,3 +110,12 @@ def test_the_plan_lets_only_applications_and_the_service_give_commands(tmp_path)
     commanders = {role for role, *right in rights if right == ["main.commands", "Write"]}
     assert commanders == {"service", "application"}
     assert "Create" not in {operation for _, _, operation in rights}
+
+
+def test_site_id_says_when_its_key_is_not_the_brokers_word(tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr("peerloom.connectors.kafka.CONNECT_SECONDS", 0)
+    kafka = {"bootstrap": f"{LOOPBACK}:{free_port()}"}
+    write_site(tmp_path / "peerloom.toml", site="main", kafka=kafka)
+    assert run(["site", "id", "--dir", str(tmp_path)]) == 0
+    out, err = capfd.readouterr()
+    assert len(out.split()) == 2 and "only if the site runs with that secret" in err
