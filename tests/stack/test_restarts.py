@@ -64,15 +64,20 @@ def test_a_batch_that_runs_again_after_publishing_gives_the_same_bytes(site, cli
         assert [next(deliveries)["id"] for _ in ids] == ids
 
 
-def test_timers_fire_after_a_clean_restart_with_no_new_input(site, client, prefix):
+def test_a_stop_finishes_its_batch_and_timers_fire_after_it_with_no_new_input(site, client, prefix):
     peer = f"{prefix}caller"
     client.peer_create(peer)
     # Nobody answers there, so the link keeps a retry timer.
     client.call({"op": "connect", "peer": peer, "to": "nobody@nowhere"})
     # Once the backoff has grown, nothing else is under way that could start a batch.
     eventually(lambda: (now := client.require_peer(peer)).wake > now.time + 4000, "a long timer")
+    checkpoint = site.config.data / "checkpoint"
+    in_hand = last_begun(checkpoint) + 1
+    client.submit({"op": "send", "peer": peer, "messages": [{"text": "slow to sign"}] * 10_000})
+    eventually(lambda: last_begun(checkpoint) >= in_hand, "the batch to begin")
     site.stop_driver()
     try:
+        assert (checkpoint / "commits" / str(in_hand)).exists()
         stopped = client.require_peer(peer)
         commands = len(read_topic(client, topics.COMMANDS))
         assert stopped.wake is not None
