@@ -26,13 +26,13 @@ from ..connectors.web import WebServer
 from ..schemas.config import USUAL_HTTP_PORT, SiteConfig, load_config
 from ..schemas.errors import PeerloomError
 from ..schemas.secret import read_keys
-from ..streaming.checkpoint import Checkpoint
 from ..streaming.progress import ProgressReader
 from ..streaming.query import SiteQuery
 from ..streaming.session import spark_settings, start_session
 from .admission import keys_to_wake, prepare_checkpoint
 from .broker import START_SECONDS
 from .cluster import check_executors, prepare_executors
+from .doctor.checkpoint import CheckpointReader
 from .jars import classpath
 from .start import Start
 
@@ -102,7 +102,9 @@ class Driver:
         check_executors(spark, config, keys, self._access.bootstrap, self.stopping)
         self._kafka_lock.confirm(self.stopping)
         published, extents = directory.refresh(), read_extents(self._access)
-        checkpoint = Checkpoint(spark, config.checkpoint)
+        checkpoint = CheckpointReader(spark, config.checkpoint)
+        # A start in the wrong place would write that place into the checkpoint as well.
+        checkpoint.check_place()
         label = prepare_checkpoint(checkpoint, keys, published, extents, self._how)
         ticker = Ticker(self._access, directory)
         for key in keys_to_wake(label, published):
