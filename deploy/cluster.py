@@ -86,6 +86,7 @@ def check_executors(
             str(config.secret_file),
             addresses(bootstrap, 9092),
             marker,
+            executor_python(config),
         )
         # Spark cannot send a task to each executor, but it spreads as many as there are cores.
         tasks = context.defaultParallelism

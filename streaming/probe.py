@@ -1,5 +1,6 @@
 """A task that tries, on an executor, all that the query will need there."""
 
+import os
 import socket
 import sys
 import tempfile
@@ -23,11 +24,12 @@ class Needs(NamedTuple):
     brokers: list[tuple[str, int]]
     # A file that the driver has just made in the checkpoint, if that is on a mounted disk.
     marker: str | None
+    python: str
 
 
 def find_fault(needs: Needs) -> str | None:
     """A sentence with its remedy, or None if this executor can run the site."""
-    for check in (_spark, _libraries, _secret, _checkpoint, _brokers):
+    for check in (_spark, _python, _libraries, _secret, _checkpoint, _brokers):
         if fault := check(needs):
             return f"on the executor at {socket.gethostname()}, {fault}"
     return None
@@ -37,6 +39,13 @@ def _spark(needs: Needs) -> str | None:
     if pyspark.__version__ == needs.spark_version:
         return None
     return f"Spark is {pyspark.__version__}; use a cluster of Spark {needs.spark_version}"
+
+
+def _python(needs: Needs) -> str | None:
+    # It is found by its name, so the system's Python of that name may have stood in for it.
+    if os.path.isabs(needs.python) and not os.access(needs.python, os.X_OK):
+        return f"there is no {needs.python}; set spark.python to a Python that every worker has"
+    return None
 
 
 def _libraries(_: Needs) -> str | None:

@@ -43,7 +43,7 @@ def needs(tmp_path, listener):
     config = init_site(tmp_path / "peerloom.toml")
     key = read_keys("main", config.secret_file).site_key
     secret, marker = str(config.secret_file), str(config.path)
-    return Needs(pyspark.__version__, "main", key, secret, [listener], marker)
+    return Needs(pyspark.__version__, "main", key, secret, [listener], marker, sys.executable)
 
 
 def test_the_archive_and_sparks_own_files_are_all_that_a_bare_python_needs(tmp_path):
@@ -65,6 +65,7 @@ def test_an_executor_with_all_that_it_needs_has_no_fault(needs, closed):
     [
         ({"spark_version": "3.5.0"}, "use a cluster of Spark 3.5.0"),
         ({"secret_file": "/nowhere/secret"}, "No such file or directory; put the site's secret"),
+        ({"python": "/nowhere/python3"}, "there is no /nowhere/python3; set spark.python"),
         ({"site_key": b"another"}, "another secret than on the driver; put the site's secret"),
         ({"marker": "/nowhere/.probe"}, "set spark.checkpoint to storage that all machines share"),
     ],

@@ -18,8 +18,6 @@ from support.cluster import QUICK_JAVA, Cluster
 from support.paths import ROOT
 from support.stack import eventually, read_json, run_cli
 
-pytestmark = pytest.mark.slow
-
 SITE = """
 site = "far"
 kafka = {{ bootstrap = "{cluster.broker.bootstrap}", partitions = 2 }}
@@ -117,6 +115,7 @@ def test_a_submitted_site_loses_and_repeats_nothing_when_a_worker_is_killed(clus
     assert not any(secret in log.read_bytes() for log in cluster.folder.glob("work-*/*/*/std*"))
 
 
+@pytest.mark.slow
 def test_the_image_runs_a_driver_and_an_executor_as_kubernetes_starts_them(cluster, tmp_path):
     cluster.start(workers=0)
     config, port = write_site(cluster, tmp_path, master=cluster.url, ship=False), free_port()
@@ -163,12 +162,14 @@ def test_the_image_runs_a_driver_and_an_executor_as_kubernetes_starts_them(clust
     assert driver.process.wait(150) == 0
 
 
+@pytest.mark.slow
 def test_a_cluster_that_cannot_run_the_site_is_named_before_the_first_batch(cluster, tmp_path):
     cluster.start(workers=1)
     for spark, sentence in (
-        ({"python": "/nowhere/python3"}, "cannot run /nowhere/python3; set spark.python"),
+        ({"python": "no-python"}, "cannot run no-python; set spark.python"),
+        ({"python": "/nowhere/python3"}, "set spark.python"),
         ({"python": str(cluster.python), "ship": False}, "(No module named 'peerloom'); install"),
     ):
         config = write_site(cluster, tmp_path, master=cluster.url, **spark)
-        assert sentence in run_cli("submit", "--config", config.path, expect=1).err
+        assert sentence in run_cli("submit", "--detach", "--config", config.path, expect=1).err
     assert not (tmp_path / "shared/offsets").exists()
