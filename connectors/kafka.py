@@ -127,13 +127,9 @@ class KafkaAccess:
 
     def check(self) -> None:
         """Connect once. The libraries themselves would retry a wrong password in silence."""
-        cause = self._probe()
-        if self.security.accepted:
-            return
-        if cause is not None:
-            raise Denied(f"Kafka at {self.bootstrap} {cause}")
-        hint = explain_silence(self.bootstrap, self.security)
-        raise Unreachable(f"{self.unreachable()}{hint}")
+        if failure := self._probe():
+            raise failure
+        self.security.accepted = True
 
     def unreachable(self) -> Unreachable:
         return Unreachable(f"no Kafka broker answers at {self.bootstrap}")
@@ -142,20 +138,20 @@ class KafkaAccess:
         who = f"user {self.security.username!r}" if self.security.username else "this account"
         return Denied(f"{who} may not {action}; `peerloom topics plan` lists the ACLs")
 
-    def _probe(self) -> str | None:
-        """Why the brokers refuse, if they say. It raises nothing that would keep its client."""
+    def _probe(self) -> PeerloomError | None:
+        """Raising here would keep the client alive, and reconnecting, in the traceback."""
         errors: list[KafkaError] = []
         probe = self._client(Producer, self.security.confluent | {"error_cb": errors.append})
-        deadline, self.security.accepted = time.monotonic() + CONNECT_SECONDS, False
-        while time.monotonic() < deadline and not self.security.accepted:
+        deadline = time.monotonic() + CONNECT_SECONDS
+        while time.monotonic() < deadline:
             with suppress(KafkaException):
                 probe.list_topics(self.topic("commands"), 1)
-                self.security.accepted = True
+                return None
             probe.poll(0)
             while errors:
                 if cause := explain_refusal(errors.pop(0), self.security):
-                    return cause
-        return None
+                    return Denied(f"Kafka at {self.bootstrap} {cause}")
+        return Unreachable(f"{self.unreachable()}{explain_silence(self.bootstrap, self.security)}")
 
     def _check_once(self) -> None:
         if not self.security.accepted:

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import pytest
 from confluent_kafka import Producer
 
-from peerloom.connectors import kafka
 from peerloom.connectors.kafka import KafkaAccess
 from peerloom.connectors.reader import TopicReader
 from peerloom.connectors.relay import relay
@@ -64,13 +63,11 @@ def test_it_writes_only_peer_topics_and_goes_on_where_it_stopped(brokers):
     assert [(each["event"], each["forwarded"]) for each in events] == [("up", 0), ("stopped", 1)]
 
 
-def test_a_site_that_is_down_holds_up_no_other_and_loses_nothing(brokers, monkeypatch):
+def test_a_site_that_is_down_holds_up_no_other_and_loses_nothing(brokers):
     home, up, back = (site_on(brokers, name) for name in ("hub", "up", "down"))
     post(home, ("down", "note", b"waits"), ("up", "note", b"goes"))
-    with monkeypatch.context() as patch:
-        patch.setattr(kafka, "CONNECT_SECONDS", 2)
-        with relaying(home, KafkaAccess("down", f"{LOOPBACK}:{free_port()}"), up) as events:
-            eventually(lambda: arrived(up, topics.NOTE))
-            eventually(lambda: any("no Kafka broker" in (e["reason"] or "") for e in events))
+    with relaying(home, KafkaAccess("down", f"{LOOPBACK}:{free_port()}"), up) as events:
+        eventually(lambda: arrived(up, topics.NOTE))
+        eventually(lambda: any("no Kafka broker" in (e["reason"] or "") for e in events))
     with relaying(home, back):
         assert eventually(lambda: arrived(back, topics.NOTE))[0][1] == b"waits"
