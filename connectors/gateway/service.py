@@ -4,7 +4,9 @@ import asyncio
 from base64 import b64decode, b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
+from confluent_kafka import KafkaError, Message, Producer
 from nacl.signing import SigningKey
 
 from ...schemas import topics
@@ -12,6 +14,7 @@ from ...schemas.ebt.ids import feed_id
 from ...schemas.errors import UsageError
 from ...schemas.names import site_of
 from ..client import Client
+from ..kafka import NOT_ALLOWED, KafkaAccess
 from ..reader import TopicReader
 from .exchange import Exchange, gateway_keys
 from .options import GatewayOptions
@@ -35,11 +38,7 @@ async def serve(
         # It would otherwise read every result of the site for as long as the gateway runs.
         client.close()
     producer = access.producer(**{"message.timeout.ms": 60_000})
-
-    def post(topic: str, address: str, value: bytes) -> None:
-        with suppress(BufferError):
-            producer.produce(access.topic(topic), value, address)
-
+    post = partial(post_envelope, access, producer)
     exchange = Exchange(key, f"{peer}@{access.site}", b64decode(site_key), post)
     for link in summary.links:
         if site_of(link.remote) == exchange.site:
@@ -60,6 +59,19 @@ async def serve(
             await asyncio.wait([serving])
             thread.submit(reader.close)
             producer.flush(2)
+
+
+def post_envelope(
+    access: KafkaAccess, producer: Producer, topic: str, address: str, value: bytes
+) -> None:
+    """The link sends again what is lost. A missing right, which that cannot mend, fails `poll`."""
+
+    def on_delivery(error: KafkaError | None, _: Message) -> None:
+        if error is not None and error.code() in NOT_ALLOWED:
+            raise access.not_allowed(f"write to topic {access.topic(topic)}")
+
+    with suppress(BufferError):
+        producer.produce(access.topic(topic), value, address, on_delivery=on_delivery)
 
 
 def _register(client: Client, peer: str, key: SigningKey) -> None:

@@ -1,0 +1,105 @@
+"""Makes the stopped site that every later release must open: `python -m upgrade.make_site 1`.
+
+Run it once, at the release that brings a stored format. The archive holds the checkpoint, the
+broker's topics, a throwaway secret, and what the peers then answered.
+"""
+
+import base64
+import json
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from peerloom.connectors.client import Client
+from peerloom.deploy.scaffold import init_site
+from peerloom.deploy.stack import Stack
+from support.stack import eventually
+
+FOLDER = Path(__file__).parent
+ANYWHERE = "/SITE-FOLDER"
+PEERS = ("alice", "bob", "carol")
+SCHEMA = "notes_0020" + "ab" * 32
+CHUNK = base64.b64encode((5).to_bytes(8, "little") + b"chunk").decode()
+SENDS = [
+    {"op": "send", "peer": "alice", "text": "Grüße", **where}
+    for where in ({}, {"schema": SCHEMA}, {"channel": "room"})
+]
+READS = [
+    {"op": "log", "peer": peer, **where}
+    for peer in PEERS
+    for where in ({"protocol": "ebt"}, {"schema": SCHEMA}, {"channel": "room"})
+]
+SETTINGS = """site = "old"
+spark.partitions = 2
+# Kafka must not expire the topics, however old this archive gets.
+kafka.retention_hours = 1000000
+""" + "".join(
+    f"""
+[peers.{peer}]
+connect = ["{PEERS[number - 1]}"]
+follow = ["alice"]
+announce = ["{SCHEMA}"]
+swarm = true
+"""
+    for number, peer in enumerate(PEERS)
+)
+# Made again at each start, and full of the paths and ports of one machine.
+LEFT_OUT = ("logs", "server.properties", "ports.json", "driver.started")
+
+
+def move_checkpoint(folder, old, new):
+    """Spark names its schema files by their full paths, here and nowhere else."""
+    for path in (folder / ".peerloom/checkpoint/state/0/_metadata/v2").iterdir():
+        if path.suffix == ".crc":
+            path.unlink()
+        else:
+            path.write_text(path.read_text().replace(str(old), str(new)))
+
+
+def pack(folder, number):
+    with tarfile.open(FOLDER / f"format-{number}.tar.xz", "w:xz") as archive:
+        archive.add(folder, ".", filter=lambda m: None if Path(m.name).name in LEFT_OUT else m)
+
+
+def unpack(folder, number):
+    with tarfile.open(FOLDER / f"format-{number}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    move_checkpoint(folder, ANYWHERE, folder)
+    return json.loads((folder / "expected.json").read_text())
+
+
+def fill(client):
+    def run(commands):
+        return list(client.call_all(commands))
+
+    run({"op": "join", "peer": peer, "channel": "room"} for peer in PEERS)
+    run(
+        send | {"messages": [{"text": f"line {n}"} for n in range(40)], "text": None}
+        for send in SENDS
+    )
+    eventually(lambda: all(len(page["messages"]) == 40 for page in run(READS)), "the logs")
+    put = client.call({"op": "chunk.put", "peer": "alice", "chunks": [{"data": CHUNK}]})
+    reads = [*READS, {"op": "chunk.get", "peer": "carol", "references": put["references"]}]
+    return {"reads": list(zip(reads, run(reads), strict=True))}
+
+
+def make(number):
+    with tempfile.TemporaryDirectory() as place:
+        folder = Path(place)
+        with Stack(init_site(folder / "peerloom.toml", text=SETTINGS)) as stack:
+            stack.start()
+            with Client(stack.config) as client:
+                expected = fill(client)
+                # Sent while bob hears nothing, so that buffers and timers are stored too.
+                client.call({"op": "pause", "peer": "bob"})
+                client.call({"op": "channel.faults", "channel": "room", "isolated": ["bob"]})
+                sends = [send | {"id": f"last-{n}"} for n, send in enumerate(SENDS)]
+                expected["sends"] = list(zip(sends, client.call_all(sends), strict=True))
+        (folder / "expected.json").write_text(json.dumps(expected))
+        move_checkpoint(folder, folder, ANYWHERE)
+        pack(folder, number)
+
+
+if __name__ == "__main__":
+    make(int(sys.argv[1]))
