@@ -75,7 +75,7 @@ class DriverLock:
         consumer = self._access.consumer(
             **{
                 "group.id": self._access.topic(DRIVER_GROUP),
-                "client.id": f"{socket.gethostname()}-pid-{os.getpid()}",
+                "client.id": _own_name(),
                 "group.protocol": "classic",
                 "partition.assignment.strategy": "cooperative-sticky",
                 "session.timeout.ms": SESSION_MS,
@@ -141,4 +141,10 @@ def find_driver(access: KafkaAccess) -> str | None:
         described = admin.describe_groups([group])[group]
     if described["error"] and "NotFound" not in described["error"]:
         raise PeerloomError(f"cannot read consumer group {group}: {described['error']}")
-    return next((member["client_id"] for member in described["members"]), None)
+    # A driver that was just refused may still be listed, and must not name itself.
+    names = [member["client_id"] for member in described["members"]]
+    return min(names, key=lambda name: name == _own_name(), default=None)
+
+
+def _own_name() -> str:
+    return f"{socket.gethostname()}-pid-{os.getpid()}"

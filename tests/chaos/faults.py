@@ -86,10 +86,16 @@ class Faults:
         return [driver, *driver.children(recursive=True)]
 
     def _jvm(self):
-        return next(each for each in self._driver_family() if each.name() == "java")
+        children = psutil.Process(self._stack.driver.process.pid).children()
+        return next(each for each in children if each.name() == "java")
 
     def _busy_worker(self):
-        workers = [each for daemon in self._jvm().children() for each in daemon.children()]
+        workers = []
+        for each in self._jvm().children(recursive=True):
+            # The JVM also starts short-lived helpers, such as chmod.
+            with suppress(psutil.Error):
+                if all(p and p.name().startswith("python") for p in (each, each.parent())):
+                    workers.append(each)
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
             for worker in workers:

@@ -64,16 +64,16 @@ class Waku:
         self._synced = time.monotonic()
         self.events = defaultdict(list)
         self.log = []
-        # The content of a message whose next copy it does not hear.
+        # The content of a message of which it hears no copy until it has asked for a repair.
         self.misses = None
 
     def step(self, *, lose_output=False, **request):
-        heard = []
-        for frame in self._topic.read():
-            if self.misses is not None and wire.decode(frame).content == self.misses:
-                self.misses = None
-            else:
-                heard.append(frame.hex())
+        deaf = self.misses is not None and not self.events["repair_requested"]
+        heard = [
+            frame.hex()
+            for frame in self._topic.read()
+            if not (deaf and wire.decode(frame).content == self.misses)
+        ]
         print(json.dumps(request | {"receive": heard}), file=self._process.stdin, flush=True)
         answer = json.loads(self._process.stdout.readline())
         if not lose_output:
@@ -145,7 +145,10 @@ def test_a_waku_participant_trades_messages_acknowledgements_and_repairs(
             lambda: len(waku.log) == 5 and client.require_channel(channel)["complete_members"] == 2,
             "the repairs",
         )
-        waku.run_until(lambda: saw("repaired", inbound), "the hosted members' repair")
+        waku.run_until(
+            lambda: saw("repaired", inbound) and saw("repair_answered", outbound),
+            "the hosted members' repairs",
+        )
 
     assert outbound in waku.events["repair_requested"] and outbound in hosted["repair_answered"]
     assert inbound in hosted["repair_requested"] and inbound in waku.events["repair_answered"]
