@@ -3,15 +3,22 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 REFERENCE := tests/reference/node_modules/.package-lock.json
 
-.PHONY: install demo test test-slow chaos fuzz bench contract check reference
+.PHONY: install demo test test-plain test-stack test-slow chaos fuzz bench contract check reference
 
 install: $(INSTALLED)
 
 demo: install
 	$(BIN)/peerloom demo $(ARGS)
 
+# The tests on Kafka and Spark mostly wait for batches, so the others run beside them.
 test: install reference
-	$(BIN)/pytest -m "not slow" $(ARGS)
+	$(if $(ARGS),$(BIN)/pytest -m "not slow" $(ARGS),$(MAKE) -j2 -k test-plain test-stack)
+
+test-plain: install reference
+	nice $(BIN)/pytest -m "not slow" --ignore tests/stack
+
+test-stack: install reference
+	$(BIN)/pytest -m "not slow" tests/stack --durations 10
 
 test-slow: install reference
 	$(BIN)/pytest -m slow $(ARGS)

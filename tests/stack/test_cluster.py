@@ -82,6 +82,7 @@ def runs_shipped_code(worker):
     return any("/peerloom-packages/nacl/" in region.path for region in regions)
 
 
+@pytest.mark.slow
 def test_a_submitted_site_loses_and_repeats_nothing_when_a_worker_is_killed(cluster, tmp_path):
     for module in ("peerloom", "pyarrow", "nacl"):
         tried = subprocess.run([cluster.python, "-Ic", f"import {module}"], capture_output=True)

@@ -93,6 +93,7 @@ def test_a_killed_holder_is_waited_for_and_not_taken_for_a_live_one(client, pref
     assert is_held_by(access, os.getpid())
 
 
+@pytest.mark.slow
 def test_a_driver_outlasts_a_broker_outage_and_holds_its_lock_again(site, client, prefix, take):
     # It loses its lock when the driver does, and shows when that is.
     witness = take(spare_site(client, prefix))

@@ -73,6 +73,7 @@ def test_a_stock_peer_replicates_through_a_cut_and_a_restart(
     eventually(lambda: not client.require_peer(peer).wake, "the peer to fall idle")
 
 
+@pytest.mark.slow
 def test_an_adopted_identity_comes_back_through_the_fallback(site, client, cli, prefix, tmp_path):
     peer, reader, exported = f"{prefix}me", f"{prefix}reader", tmp_path / "exported"
     with (

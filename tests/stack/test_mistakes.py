@@ -11,6 +11,7 @@ from peerloom.schemas.errors import PeerloomError
 from support.stack import eventually, link_pair, read_topic
 
 
+@pytest.mark.slow
 def test_lost_records_are_named_then_skipped_on_request_and_nothing_forks(
     spoils_site, site, client, prefix
 ):

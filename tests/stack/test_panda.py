@@ -74,6 +74,7 @@ def test_three_peers_get_what_they_announced_across_a_kill_in_mid_session(site, 
     assert not [each for each in read_json(client, topics.DEAD) if prefix in each["key"]]
 
 
+@pytest.mark.slow
 def test_documents_from_the_command_line(cli, client, prefix, tmp_path):
     alice, bob, carol = (prefix + name for name in ("alice", "bob", "carol"))
     network, export = tmp_path / "network.toml", tmp_path / "export.jsonl"
@@ -109,6 +110,7 @@ def test_documents_from_the_command_line(cli, client, prefix, tmp_path):
     assert cli("sync", "audit", bob, "--json").lines == [{"remotes": 1}]
 
 
+@pytest.mark.slow
 def test_the_demo_converges_on_entries_signed_elsewhere(stage, tmp_path):
     writer = Writer("outsider")
     entries = [writer.write(number % 40, (CHAT, TASKS)[number % 2]) for number in range(200)]

@@ -214,6 +214,7 @@ def test_unacknowledged_messages_and_repair_timers_survive_a_restart_and_fire(
     assert texts == ["held", "gap", "child", "unacknowledged"]
 
 
+@pytest.mark.slow
 def test_the_demo_shows_repairs_and_converges(stage):
     said = []
     stage.say = said.append

@@ -68,6 +68,7 @@ def test_bee_js_uploads_through_one_node_and_downloads_through_another(
         assert [each for each in client.require_peer(name).counters if "sanction" in each] == []
 
 
+@pytest.mark.slow
 def test_the_demo_converges_and_its_nodes_serve_the_command_line(stage, cli, nodes, tmp_path):
     report = demo.play(stage, shake("demo", 50_000))
     assert (report["converged"], report["peers"], report["messages"]) == (True, 16, 14)

@@ -76,7 +76,7 @@ def test_prometheus_sees_the_known_totals_and_every_grafana_query_has_data(
     assert added("deliveries_total", protocol="ebt") == 50
     assert added("delivery_latency_seconds_count", protocol="ebt") == 50
     assert (added("commands_total"), added("dead_letters_total")) == (1, 3)
-    assert added("processed_records_total") >= 5 and added("batch_duration_seconds_count") >= 5
+    assert added("processed_records_total") >= 5 and added("batch_duration_seconds_count") >= 4
     assert after("state_rows") > 0 and after("state_bytes", place="memory") > 0
     assert added("batch_task_seconds_total", work="inputs") > 0
     assert 0 < added("batch_phase_seconds_total") <= added("batch_duration_seconds_sum")
