@@ -3,6 +3,7 @@
 import pytest
 
 from peerloom.connectors.client import Client
+from peerloom.deploy.demos.sds import SETTINGS as QUICK_TIMERS
 from peerloom.deploy.stack import Stack
 from peerloom.schemas import topics
 from peerloom.schemas.config import load_config
@@ -24,6 +25,7 @@ def test_a_stored_site_opens_whole_and_carries_on(alone, tmp_path, number):
             assert delivered >= {each["id"] for each in client.log("alice")}
 
             client.call({"op": "resume", "peer": "bob"})
+            client.call({"op": "channel.configure", "channel": "room", "settings": QUICK_TIMERS})
             client.call({"op": "channel.faults", "channel": "room"})
             results = [result for _, result in expected["sends"]] + list(client.call_all(SENDS))
             wanted = {result["messages"][0]["id"] for result in results}
