@@ -65,7 +65,7 @@ def _rows(figures: dict[str, Any], prefix: str = "") -> list[tuple[str, str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write one JSON object")
-    parser.add_argument("--quick", action="store_true", help="smaller sizes, in under ten minutes")
+    parser.add_argument("--quick", action="store_true", help="smaller sizes and one round")
     parser.add_argument("--only", choices=PARTS, action="append")
     options = parser.parse_args()
     if options.json and not options.json.absolute().parent.is_dir():
