@@ -15,6 +15,7 @@ from typing import Any
 
 import pyspark
 from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from ..schemas.config import SiteConfig
@@ -92,7 +93,7 @@ def check_executors(
         tasks = context.defaultParallelism
         try:
             faults = context.parallelize([needs] * tasks, tasks).map(find_fault).collect()
-        except Py4JJavaError as error:
+        except (Py4JJavaError, PySparkException) as error:
             raise PeerloomError(explain_task_failure(str(error), config)) from None
     if fault := next(filter(None, faults), None):
         raise PeerloomError(fault)
