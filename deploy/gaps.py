@@ -25,7 +25,7 @@ def find_gaps(
     for topic, extent in sorted(extents.items()):
         read = dict(positions.get(topic, {}))
         if topic in known and known[topic].id != extent.id:
-            if read or topic.endswith(f".{topics.DIRECTORY}"):
+            if read or topics.short_name(topic) == topics.DIRECTORY:
                 resume = {partition: first for partition, (first, _) in extent.bounds.items()}
                 gaps.append(Gap(topic, resume, f"topic {topic} was deleted"))
             continue

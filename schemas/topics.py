@@ -29,3 +29,7 @@ TOPIC_HEADER = "peerloom-to-topic"
 
 def topic_name(site: str, topic: str) -> str:
     return f"{site}.{topic}"
+
+
+def short_name(full_name: str) -> str:
+    return full_name.rpartition(".")[2]

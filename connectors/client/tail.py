@@ -1,11 +1,11 @@
 """Follows `delivered`, dropping the repeats that a replayed batch leaves there."""
 
 import json
-import time
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
 import msgspec
+from confluent_kafka import Message
 
 from ...schemas import topics
 from ...schemas.names import channel_key
@@ -14,11 +14,12 @@ from ...schemas.rawjson import decode_json
 from ...schemas.records import Delivery
 from ..kafka import KafkaAccess
 from ..reader import TopicReader
+from .following import Following
 
 REMEMBERED_IDS = 100_000
 
 
-class _UnderSchema(msgspec.Struct):
+class _WithSchema(Delivery, kw_only=True):
     schema: object = None
 
 
@@ -41,7 +42,7 @@ class RepeatFilter:
         return earlier == delivery.generation
 
 
-class Tail:
+class Tail(Following[bytes]):
     """Iterate over it for deliveries. It starts reading when it is made, not when iterated."""
 
     def __init__(
@@ -55,45 +56,25 @@ class Tail:
         idle_timeout: float | None,
     ) -> None:
         self._schema = None if schema is None else check_schema(schema)
-        self._reader = TopicReader(access, topics.DELIVERED, from_start=from_start)
         self._stream = None if channel is None else channel_key(channel)
         self._keys = None if peer is None else {peer.encode(), (self._stream or peer).encode()}
-        self._idle_timeout = idle_timeout
-        self._lines = self._read()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __iter__(self) -> Self:
-        return self
+        self._repeats = RepeatFilter()
+        super().__init__(TopicReader(access, topics.DELIVERED, from_start=from_start), idle_timeout)
 
     def __next__(self) -> dict[str, Any]:
-        return json.loads(next(self._lines))
+        return json.loads(next(self._items))
 
     def lines(self) -> Iterator[bytes]:
         """The same deliveries as JSON, byte for byte."""
-        return self._lines
+        return self._items
 
-    def close(self) -> None:
-        self._reader.close()
-
-    def _read(self) -> Iterator[bytes]:
-        repeats = RepeatFilter()
-        heard = time.monotonic()
-        while self._idle_timeout is None or time.monotonic() - heard < self._idle_timeout:
-            for record in self._reader.poll(0.2):
-                if self._keys is not None and record.key() not in self._keys:
-                    continue
-                line = record.value() or b""
-                try:
-                    delivery = decode_json(line, Delivery)
-                except (msgspec.DecodeError, UnicodeError):
-                    continue
-                if self._schema and decode_json(line, _UnderSchema).schema != self._schema:
-                    continue
-                if self._stream in (None, delivery.stream) and repeats.is_new(delivery):
-                    yield line
-                    heard = time.monotonic()
+    def _select(self, record: Message) -> bytes | None:
+        if self._keys is not None and record.key() not in self._keys:
+            return None
+        line = record.value() or b""
+        try:
+            delivery = decode_json(line, _WithSchema)
+        except (msgspec.DecodeError, UnicodeError):
+            return None
+        wanted = self._schema in (None, delivery.schema) and self._stream in (None, delivery.stream)
+        return line if wanted and self._repeats.is_new(delivery) else None
