@@ -1,6 +1,8 @@
 """One ordered, duplicate-free stream of frames over topics that give neither."""
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Literal
 
 from msgspec import Struct, msgpack
@@ -79,17 +81,23 @@ class Link:
         packets = len(self.state.unacked) + len(self._fresh)
         return self._backlog > BACKLOG_BYTES or packets > BACKLOG_PACKETS
 
-    def queue(self, topic: str, frame: bytes) -> None:
-        if len(frame) > FRAME_BYTES:
-            raise ValueError(f"a frame of {len(frame)} bytes is over the limit of {FRAME_BYTES}")
-        size = len(frame) + FRAME_OVERHEAD
-        last = self._fresh[-1] if self._fresh else None
-        if last is None or last.topic != topic or last.size + size > PACKET_BYTES:
-            self._fresh.append(Packet(topic, [frame], size))
-        else:
-            last.frames.append(frame)
-            last.size += size
-        self._backlog += size
+    def queue(self, topic: str, frames: Sequence[bytes]) -> None:
+        # Where each frame ends, so that packets are cut without a step for every frame.
+        ends = [0, *accumulate([len(frame) + FRAME_OVERHEAD for frame in frames])]
+        start = 0
+        while start < len(frames):
+            if len(frames[start]) > FRAME_BYTES:
+                size = len(frames[start])
+                raise ValueError(f"a frame of {size} bytes is over the limit of {FRAME_BYTES}")
+            last = self._fresh[-1] if self._fresh else None
+            first = ends[start + 1] - ends[start]
+            if last is None or last.topic != topic or last.size + first > PACKET_BYTES:
+                self._fresh.append(last := Packet(topic, [], 0))
+            stop = max(start + 1, bisect_right(ends, ends[start] + PACKET_BYTES - last.size) - 1)
+            last.frames += frames[start:stop]
+            last.size += ends[stop] - ends[start]
+            start = stop
+        self._backlog += ends[-1]
 
     def acknowledge(self, envelope: Envelope) -> bool:
         """Forget what has arrived. True if that was anything."""

@@ -71,8 +71,7 @@ class Links:
     def send(self, protocol: str, remote: str, topic: str, frames: Sequence[bytes]) -> None:
         link = self._find(protocol, remote)
         if link is not None and link.state.phase == "up":
-            for frame in frames:
-                link.queue(topic, frame)
+            link.queue(topic, frames)
             self._budget -= sum(map(len, frames))
             if self._budget <= 0:
                 self._step.resume_soon(protocol)

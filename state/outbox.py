@@ -21,30 +21,37 @@ class Outbox:
     def __init__(self, key: str, now: int) -> None:
         self._key = key
         self._now = now
-        self._row_bytes = 0
+        # The last output of each topic, and its size. Topics have no order among themselves.
+        self._rows: dict[str, tuple[Output, int]] = {}
         name = key.partition("/")[2]
         self._channel = name if key.startswith(CHANNEL_PREFIX) else None
         self._peer = None if self._channel is not None or key == SITE_KEY else name
         self.outputs: list[Output] = []
 
     def publish(self, topic: str, key: str, values: Sequence[bytes], headers: Headers = ()) -> None:
-        last = self.outputs[-1] if self.outputs else None
-        if last is not None and (last.topic, last.key, last.headers) != (topic, key, headers):
-            last = None
-        limit = RECORD_BYTES - len(key) - sum(len(name) + len(value) for name, value in headers)
-        for value in values:
-            if len(value) > limit:
+        if not values:
+            return
+        size = sum(map(len, values))
+        limit = RECORD_BYTES - len(key)
+        for name, value in headers:
+            limit -= len(name) + len(value)
+        if size > limit:
+            if len(values) == 1:
                 raise Refused(
                     "too_large",
-                    f"a record of {len(value):,} bytes for {topic!r} is over the limit of "
+                    f"a record of {size:,} bytes for {topic!r} is over the limit of "
                     f"{RECORD_BYTES:,}",
                 )
-            if last is None or self._row_bytes >= ROW_BYTES:
-                last = Output(topic, key, [], headers)
-                self.outputs.append(last)
-                self._row_bytes = 0
-            last.values.append(value)
-            self._row_bytes += len(value)
+            half = len(values) // 2
+            self.publish(topic, key, values[:half], headers)
+            self.publish(topic, key, values[half:], headers)
+            return
+        row, used = self._rows.get(topic, (None, 0))
+        if row is None or row.key != key or row.headers != headers or used + size > ROW_BYTES:
+            row, used = Output(topic, key, [], headers), 0
+            self.outputs.append(row)
+        row.values.extend(values)
+        self._rows[topic] = row, used + size
 
     def result(self, origin: Origin, outcome: Reply | Refused) -> bytes:
         source = Source(topics.COMMANDS, origin.partition, origin.offset)

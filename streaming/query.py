@@ -79,11 +79,13 @@ class SiteQuery:
             .transformWithState(processor, OUTPUT_SCHEMA, "append", "ProcessingTime")
             .selectExpr(
                 f"'{topics.topic_name(site, '')}' || topic AS topic",
-                "key",
+                "CAST(key AS BINARY) AS key",
                 f"{self._partition()} AS partition",
                 "headers",
-                "explode(values) AS value",
+                "values",
             )
+            # Apart, or Spark would work out the columns above again for every record.
+            .selectExpr("topic", "key", "partition", "headers", "explode(values) AS value")
         )
 
     def _partition(self) -> str:
@@ -92,9 +94,9 @@ class SiteQuery:
         Peer traffic is left to the producer: links restore their own order.
         """
         cases = (
-            f"WHEN '{topic.rpartition('.')[2]}' THEN pmod(hash(key), {known.partitions})"
+            f"WHEN '{topics.short_name(topic)}' THEN pmod(hash(key), {known.partitions})"
             for topic, known in self._label.topics.items()
-            if topic.rpartition(".")[2] not in topics.TRAFFIC_TOPICS
+            if topics.short_name(topic) not in topics.TRAFFIC_TOPICS
         )
         return f"CASE topic {' '.join(cases)} END"
 

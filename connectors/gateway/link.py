@@ -45,7 +45,7 @@ class HostedLink:
         self._probe()
 
     def send(self, topic: str, frame: bytes) -> None:
-        self._link.queue(topic, frame)
+        self._link.queue(topic, [frame])
         self._flush_soon()
 
     async def wait_for_room(self) -> None:
