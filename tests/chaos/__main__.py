@@ -85,15 +85,14 @@ def run_faults(folder, home, wire, seed, rounds):
             workload.wait_for_progress(lambda: (faults.revive(), far_faults.revive()))
             seconds[name].append(time.monotonic() - began)
         findings = workload.finish()
-        print("| Fault | Times | Median seconds until commands ran again |\n|---|---|---|")
+        print("| Fault | Times | Median seconds until both sites had caught up |\n|---|---|---|")
         for name in PLAN:
             print(
                 f"| {name.replace('_', ' ')} | {len(seconds[name])} | {median(seconds[name]):.0f} |"
             )
         print(f"Acknowledged: {dict(findings.acknowledged)}")
-        print(f"Refused: {dict(Counter(workload.refusals()))}")
         print(f"Queries that ended by themselves: {faults.restarts + far_faults.restarts}")
-        problems = findings.broken + findings.missing
+        problems = findings.broken + findings.missing + workload.unacknowledged(findings)
         print(*problems[:20] or ["No loss, fork or repeat, and all converged."], sep="\n")
         workload.remove()
         return not problems

@@ -31,7 +31,7 @@ def check(wires, replicas, readers):
     entries = [(p, entry) for p, held in logs.items() for log in held.values() for entry in log]
     delivered = [each for wire in wires for each in list(wire.records["delivered"])]
     broken = [
-        *_forks(entries + [(each["protocol"], each) for each in delivered]),
+        *_forks(entries + [(each["protocol"], each) for each in delivered] + _heads(wires)),
         *(found for held in logs.values() for found in _repeats(held)),
         *(found for peer, log in logs["ebt"].items() for found in _broken_chains(peer, log)),
         *(found for wire in wires for found in (*_changed_answers(wire), *_renumbered(wire))),
@@ -73,6 +73,13 @@ def _read_log(wire, ask):
         entries += answer["result"]["messages"]
         if (after := answer["result"]["next"]) is None:
             return entries
+
+
+def _heads(wires):
+    """A head in `directory` is published too, and may be all that a killed batch left."""
+    summaries = (each for wire in wires for each in list(wire.records["directory"]))
+    feeds = filter(None, (each["protocols"].get("ebt") for each in summaries))
+    return [("ebt", {"author": feed["feed"], **feed["head"]}) for feed in feeds]
 
 
 def _forks(entries):

@@ -22,7 +22,8 @@ class SimulatedWire:
     @property
     def records(self):
         published = {t: self.network.records(t) for t in (topics.RESULTS, topics.DELIVERED)}
-        return published | {"commands": self.commands}
+        summaries = [*map(json.loads, self.network.sites["sim"].directory.values())]
+        return published | {"commands": self.commands, "directory": summaries}
 
     def submit(self, command):
         self.commands.append(command | {"id": self.network.submit(**command)})
@@ -91,3 +92,11 @@ def test_a_replay_that_published_other_bytes_is_found(run):
     answer["result"]["followers"] = -1
     published[topics.RESULTS].append(json.dumps(answer))
     assert kinds(workload) == {"fork", "number", "answer"}
+
+
+def test_a_fork_that_reached_only_the_directory_is_found(run):
+    wire, workload = run
+    summary = next(each for each in wire.records["directory"] if each["name"] == "a")
+    summary["protocols"]["ebt"]["head"]["id"] = "%other"
+    wire.network.sites["sim"].directory["peer/a"] = json.dumps(summary)
+    assert kinds(workload) == {"fork"}

@@ -75,9 +75,13 @@ class Workload:
         }
         return checker.check(self._wires, replicas, self._locals[::3])
 
-    def refusals(self):
+    def unacknowledged(self, findings):
+        """A site that refused every write would lose none, so each must have been taken."""
         answers = (wire.answers[command["id"]] for wire, command in self._sent)
-        return [(each["op"], each["error"]["code"]) for each in answers if not each["ok"]]
+        problems = [f"refused: {each['error']}" for each in answers if not each["ok"]]
+        if findings.acknowledged.total() != len(self._sent):
+            problems.append(f"{findings.acknowledged.total()} of {len(self._sent)} acknowledged")
+        return problems
 
     def remove(self):
         self._stop.set()

@@ -26,5 +26,5 @@ def test_all_four_protocols_lose_nothing_when_processes_are_killed(site, prefix)
             findings = workload.finish()
         finally:
             workload.remove()
-    assert (findings.broken, findings.missing) == ([], [])
+    assert findings.broken + findings.missing + workload.unacknowledged(findings) == []
     assert findings.acknowledged.keys() == {"ebt", "sds", "panda", "swarm"}
