@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterable
 from blake3 import blake3
 from msgspec import Struct, msgpack
 
+from ..schemas.bundles import bundle, unbundle
 from .store import Store
 
 DIGEST_BYTES = 16
 
 
-class Packet(Struct, array_like=True):
+class Packet(Struct):
     topic: str
     frames: list[bytes]
     size: int
 
 
-_PACKET = msgpack.Decoder(Packet)
+_PACKET = msgpack.Decoder(tuple[str, list[bytes] | bytes, int])
 
 
 class Packets:
@@ -28,7 +29,7 @@ class Packets:
         self._released: set[bytes] = set()
 
     def put(self, packet: Packet) -> bytes:
-        encoded = msgpack.encode(packet)
+        encoded = msgpack.encode((packet.topic, bundle(packet.frames), packet.size))
         digest = blake3(encoded).digest(DIGEST_BYTES)
         if self._stored is None:
             self._stored = set(self._in_use())
@@ -41,7 +42,8 @@ class Packets:
         stored = self._store.get(b"out " + digest)
         if stored is None:
             raise LookupError(f"packet {digest.hex()} is not in the store")
-        return _PACKET.decode(stored)
+        topic, frames, size = _PACKET.decode(stored)
+        return Packet(topic, unbundle(frames), size)
 
     def release(self, digest: bytes) -> None:
         self._released.add(digest)

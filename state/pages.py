@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import msgpack
 
+from ..schemas.bundles import bundle, unbundle
 from .store import Store
 
-_PAGE = msgpack.Decoder(list[bytes])
+_PAGE = msgpack.Decoder(list[bytes] | bytes)
 
 
 class PagedList:
@@ -37,7 +38,10 @@ class PagedList:
         page, used = divmod(self.length, self._page_size)
         tail = [*self._load(page), *items] if used else items
         for start in range(0, len(tail), self._page_size):
-            self._store.put(self._key(page), msgpack.encode(tail[start : start + self._page_size]))
+            part = tail[start : start + self._page_size]
+            # A page that is still growing would be compressed again at every append.
+            stored = bundle(part) if len(part) == self._page_size else part
+            self._store.put(self._key(page), msgpack.encode(stored))
             page += 1
         self.length += len(items)
 
@@ -53,4 +57,4 @@ class PagedList:
         stored = self._store.get(self._key(page))
         if stored is None:
             raise LookupError(f"page {page} of {self._prefix!r} is missing from the store")
-        return _PAGE.decode(stored)
+        return unbundle(_PAGE.decode(stored))

@@ -27,15 +27,11 @@ from ..schemas.secret import read_keys
 from ..state.host import Batch, Host
 from ..state.protocol import core_types
 from ..state.saved import HOT_KEY
+from .rows import RowMaker
 
-OUTPUT_SCHEMA = (
-    "topic STRING, key STRING, values ARRAY<BINARY>, "
-    "headers ARRAY<STRUCT<key: STRING, value: BINARY>>"
-)
 HOT_STATE = "hot"
 PAGE_STATE = "pages"
 _BYTES = StructType([StructField("bytes", BinaryType())])
-_OutputRow = Row("topic", "key", "values", "headers")
 
 
 class SparkBackend:
@@ -66,11 +62,17 @@ class PeerProcessor(StatefulProcessor):
     """Pickled into every task, so it holds the secret's path and never the secret."""
 
     def __init__(
-        self, site: str, secret_file: str, site_key: bytes, recovery: Recovery | None
+        self,
+        site: str,
+        secret_file: str,
+        site_key: bytes,
+        recovery: Recovery | None,
+        rows: RowMaker,
     ) -> None:
         # Not a broadcast: Spark also unpickles this on the driver, where it loads none.
         packed = zlib.compress(msgspec.json.encode(recovery)) if recovery else None
         self._identity = (site, secret_file, site_key, packed)
+        self._rows = rows
 
     def init(self, handle: StatefulProcessorHandle) -> None:
         self._handle = handle
@@ -103,11 +105,7 @@ class PeerProcessor(StatefulProcessor):
                 self._handle.deleteTimer(outcome.previous_wake)
             if outcome.wake is not None:
                 self._handle.registerTimer(outcome.wake)
-        return (
-            # Spark walks through a list in Python, item by item, but leaves a tuple alone.
-            _OutputRow(output.topic, output.key, tuple(output.values), output.headers or None)
-            for output in outcome.outputs
-        )
+        return map(self._rows.make, outcome.outputs)
 
 
 @cache

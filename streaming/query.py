@@ -9,8 +9,9 @@ from pyspark.sql.streaming.query import StreamingQuery
 from ..schemas import topics
 from ..schemas.config import SiteConfig
 from .checkpoint import Label
-from .processor import OUTPUT_SCHEMA, PeerProcessor
+from .processor import PeerProcessor
 from .routing import route_commands, route_traffic
+from .rows import OUTPUT_SCHEMA, RowMaker
 
 # A fetch that waits for more at the end of a batch would hold up the next one.
 SOURCE_TUNING = {"kafka.fetch.max.wait.ms": "10"}
@@ -30,9 +31,10 @@ class SiteQuery:
         self._config = config
         self._kafka_options = dict(kafka_options)
         self._stopping = False
-        self._label = label
         secret_file = str(config.secret_file)
-        processor = PeerProcessor(config.name, secret_file, label.site_key, label.recovery)
+        partitions = {topic: known.partitions for topic, known in label.topics.items()}
+        rows = RowMaker(config.name, partitions)
+        processor = PeerProcessor(config.name, secret_file, label.site_key, label.recovery, rows)
         self.query: StreamingQuery = (
             self._outputs(processor)
             .writeStream.queryName(f"peerloom-{config.name}")
@@ -77,28 +79,9 @@ class SiteQuery:
             commands.unionByName(traffic)
             .groupBy("state_key")
             .transformWithState(processor, OUTPUT_SCHEMA, "append", "ProcessingTime")
-            .selectExpr(
-                f"'{topics.topic_name(site, '')}' || topic AS topic",
-                "CAST(key AS BINARY) AS key",
-                f"{self._partition()} AS partition",
-                "headers",
-                "values",
-            )
-            # Apart, or Spark would work out the columns above again for every record.
+            # Any other expression here would copy every record once more.
             .selectExpr("topic", "key", "partition", "headers", "explode(values) AS value")
         )
-
-    def _partition(self) -> str:
-        """A key stays in its partition when more are added, so that readers see it in order.
-
-        Peer traffic is left to the producer: links restore their own order.
-        """
-        cases = (
-            f"WHEN '{topics.short_name(topic)}' THEN pmod(hash(key), {known.partitions})"
-            for topic, known in self._label.topics.items()
-            if topics.short_name(topic) not in topics.TRAFFIC_TOPICS
-        )
-        return f"CASE topic {' '.join(cases)} END"
 
     def _source(self, names: Sequence[str], cap: int) -> DataFrame:
         site = self._config.name

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from ..errors import Refused
 from ..limits import MIB
+from ..recent import Recent
 from .canonical import parse
 from .ids import is_feed_id
 from .message import Message, verify
@@ -24,26 +25,12 @@ class BadNotes(Struct, frozen=True):
     error: Refused
 
 
-class VerifiedMessages:
-    """Messages by their compact form, in two generations: when one fills, the older is dropped."""
-
-    def __init__(self, limit_bytes: int) -> None:
-        self._generation_bytes = limit_bytes // 2
-        self._young: dict[bytes, Message] = {}
-        self._old: dict[bytes, Message] = {}
-        self._size = 0
-
-    def get(self, compact: bytes) -> Message | None:
-        return self._young.get(compact) or self._old.get(compact)
+class VerifiedMessages(Recent[bytes, Message]):
+    """Messages by their compact form."""
 
     def add(self, message: Message) -> None:
-        if self._size >= self._generation_bytes:
-            self._old, self._young, self._size = self._young, {}, 0
-        self._young[message.compact] = message
-        self._size += len(message.compact) + len(message.entry) + _OVERHEAD_BYTES
-
-    def clear(self) -> None:
-        self._old, self._young, self._size = {}, {}, 0
+        size = len(message.compact) + len(message.entry) + _OVERHEAD_BYTES
+        self.put(message.compact, message, size)
 
 
 # Only messages of the main network, which has no hmac key.
