@@ -1,6 +1,8 @@
 """Signs a peer's own messages, and keeps its feed from forking after state is lost."""
 
-from itertools import islice
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import islice, takewhile
 from typing import Any
 
 from msgspec import structs
@@ -19,9 +21,13 @@ from ..pages import PagedList
 from ..protocol import Origin, Reply
 from .feeds import Feeds
 from .names import keeps_clock
+from .positions import covers, is_within, marks_of, merged, moved
+from .replies import Owed, Replies, receipts
 from .saved import Draft, PeerState, Position
 
 ADOPTED_AT_ONCE = 1024
+# Messages of one millisecond that are compared with an old command.
+SEARCHED = 256
 
 
 class Author:
@@ -30,6 +36,7 @@ class Author:
         self._feed_id = state.feed
         self._state = state.authorship
         self._feeds = feeds
+        self._replies = Replies(context, self._has_reached)
 
     @property
     def goal(self) -> Head | None:
@@ -39,11 +46,11 @@ class Author:
             return Head(self._state.head.sequence + 1)
         return max(holds, key=lambda hold: hold.sequence, default=None)
 
-    def send(self, command: Send, origin: Origin) -> Reply:
+    def send(self, command: Send, origin: Origin) -> Reply | Owed:
         state = self._state
-        if _is_within(origin, state.fence):
-            return {"messages": _receipts(self._sign_again(command, origin)), "replayed": True}
-        self.release()
+        if covers(marks_of(state.fence, state.fences), origin):
+            return self._replay(command, origin)
+        self._lift_holds()
         if goal := self.goal:
             raise Refused("recovering", self._explain(goal))
         messages = self._sign(command, state.head, origin)
@@ -53,10 +60,11 @@ class Author:
         self._feeds.append(self._feeds.own, messages)
         if state.position is None:
             state.start = Position(origin.partition, origin.offset - 1, origin.timestamp)
+        state.marks = moved(marks_of(state.position, state.marks), origin)
         latest = max(origin.timestamp, state.position.timestamp if state.position else 0)
         state.position = Position(origin.partition, origin.offset, latest)
         self._context.count("messages_signed", len(messages))
-        return {"messages": _receipts(messages)}
+        return {"messages": receipts(messages)}
 
     def hold(self, head: Head) -> None:
         """Replace the hold that a user asked for. The published head is never given up."""
@@ -83,12 +91,18 @@ class Author:
             state.draft = Draft(state.head.sequence, base_position, state.head, goal)
         if "offset" in head:
             published = Position(head["partition"], head["offset"], head["timestamp"])
-            if not _is_within(published, state.position):
+            marks = marks_of(published, [Position(**mark) for mark in summary.get("marks", ())])
+            state.marks = merged(marks_of(state.position, state.marks), marks)
+            if not is_within(published, state.position):
                 state.position = published
-            state.fence = state.position
+            state.fence, state.fences, state.found = state.position, state.marks, 0
 
     def release(self) -> None:
-        """Lift the holds that the feed has reached."""
+        """End the step: lift the holds that the feed has reached, and answer old commands."""
+        self._lift_holds()
+        self._replies.give(self._state.draft)
+
+    def _lift_holds(self) -> None:
         state = self._state
         if self.goal is None:
             return
@@ -96,6 +110,7 @@ class Author:
             self._heed_claims()
         if state.published and self._has_reached(state.published):
             state.published = None
+            self._discard_draft()
         if state.requested and self._has_reached(state.requested):
             state.requested, state.length_unknown = None, False
         if self.goal is None:
@@ -110,6 +125,8 @@ class Author:
         hold = state.requested._asdict() if state.requested else None
         start = structs.asdict(state.start) if state.start else None
         summary = {"head": head, "start": start, "recovering": self.goal is not None, "hold": hold}
+        if state.marks:
+            summary["marks"] = [structs.asdict(mark) for mark in state.marks]
         if state.sealed_key is not None:
             summary |= {"sealed_key": state.sealed_key, "length_unknown": state.length_unknown}
         return summary
@@ -140,21 +157,55 @@ class Author:
             head = messages[-1].head
         return messages
 
-    def _sign_again(self, command: Send, origin: Origin) -> list[Message]:
-        """Add an old command to the draft. Returns its messages if the feed holds them."""
+    def _replay(self, command: Send, origin: Origin) -> Reply | Owed:
+        """A command that may have been signed before. It never adds a new message."""
         draft = self._state.draft
-        if draft is None or _is_within(origin, draft.base_position):
-            return []
+        if command.messages == []:
+            return {"messages": receipts(self._sign(command, Head(), origin)), "replayed": True}
+        if draft is None or is_within(origin, draft.base_position):
+            return self._replies.owe(origin, self._find(command, origin))
+        if retry := self._replies.repeat(origin):
+            return retry
+        return self._replies.owe(origin, self._sign_again(draft, command, origin))
+
+    def _find(self, command: Send, origin: Origin) -> list[Message]:
+        """The messages in the feed that signing this command gave, if any."""
+        state, log = self._state, self._feeds.log(self._feeds.own)
+        first = structs.replace(command, messages=command.messages and command.messages[:1])
+        for stored in self._dated(log, origin.timestamp):
+            head = Head(stored.sequence - 1, stored.previous)
+            if self._sign(first, head, origin)[0].id == stored.id:
+                messages = self._sign(command, head, origin)
+                if self._has_reached(messages[-1].head):
+                    state.found = messages[-1].sequence
+                    return messages
+        return []
+
+    def _dated(self, log: PagedList, timestamp: int) -> Iterator[Message]:
+        """Messages of that time. Commands come in order, so the next one is tried first."""
+
+        def time_at(index: int) -> float:
+            return reread(log[index]).timestamp
+
+        def run_from(start: int) -> Iterator[Message]:
+            messages = map(reread, islice(log.read(start), SEARCHED))
+            return takewhile(lambda message: message.timestamp == timestamp, messages)
+
+        found = self._state.found
+        yield from run_from(found)
+        # Going back within a millisecond would take an equal command's messages for this one's.
+        if not (0 < found <= log.length and time_at(found - 1) == timestamp):
+            yield from run_from(bisect_left(range(log.length), timestamp, key=time_at))
+
+    def _sign_again(self, draft: Draft, command: Send, origin: Origin) -> list[Message]:
         messages = self._sign(command, draft.head, origin)
-        if not messages:
-            return []
         self._draft_log(draft).extend([message.compact for message in messages])
         draft.head = messages[-1].head
         if draft.head == draft.goal:
             self._adopt(draft)
         if draft.head.sequence >= draft.goal.sequence:
             self._discard_draft()
-        return messages if self._has_reached(draft.head) else []
+        return messages
 
     def _adopt(self, draft: Draft) -> None:
         """The draft ends in the published id, so it is the published feed, byte for byte."""
@@ -166,9 +217,13 @@ class Author:
             self._feeds.append(feed, messages)
 
     def _discard_draft(self) -> None:
-        if self._state.draft is not None:
-            self._draft_log(self._state.draft).erase()
-            self._state.draft = None
+        state = self._state
+        if state.draft is not None:
+            self._replies.close(state.draft, state.position.timestamp if state.position else 0)
+            self._draft_log(state.draft).erase()
+            if self._has_reached(state.draft.head):
+                state.found = state.draft.head.sequence
+            state.draft = None
 
     def _draft_log(self, draft: Draft) -> PagedList:
         return PagedList(self._context.store, b"d", draft.head.sequence - draft.base)
@@ -193,14 +248,3 @@ class Author:
             f"peer {name!r} holds {held:,} of the {goal.sequence:,} messages of its own feed, and "
             "signing now would fork it; connect it to a peer that has the rest, or import them"
         )
-
-
-def _is_within(command: Origin | Position, last: Position | None) -> bool:
-    """Whether a command stood at or before `last`. The time tells a topic that was made anew."""
-    if last is None or command.timestamp > last.timestamp:
-        return False
-    return command.partition != last.partition or command.offset <= last.offset
-
-
-def _receipts(messages: list[Message]) -> list[dict[str, Any]]:
-    return [{"id": message.id, "sequence": message.sequence} for message in messages]

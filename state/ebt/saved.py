@@ -99,6 +99,8 @@ class Draft(Struct, array_like=True):
     base_position: Position | None
     head: Head
     goal: Head
+    # How many of its commands have an id, and were refused for want of that proof.
+    unconfirmed: int = 0
 
 
 class Authorship(Struct, omit_defaults=True):
@@ -110,13 +112,18 @@ class Authorship(Struct, omit_defaults=True):
     published: Head | None = None
     # The same, as a user gave it.
     requested: Head | None = None
-    # Commands up to here have been signed once already.
+    # Commands up to here may have been signed once already.
     fence: Position | None = None
     draft: Draft | None = None
     # An adopted identity's private key, which only the site secret opens.
     sealed_key: bytes | None = None
     # Nobody has said how long the adopted feed is, so the remotes' claims must.
     length_unknown: bool = False
+    # `position` and `fence` for each partition, since partitions have no order among themselves.
+    marks: list[Position] = []
+    fences: list[Position] = []
+    # Where in the feed the last command that was read again ended.
+    found: int = 0
 
 
 class Roster(Struct):

@@ -81,7 +81,9 @@ def _claim(state: PandaState, origin: Origin) -> None:
     if origin.offset <= offset and origin.timestamp <= timestamp:
         raise Refused(
             "already_signed",
-            "this command was read before the peer lost its state, so it is not carried out again",
+            "this command's offset and time are not past the last one that the peer signed, so it "
+            "is not carried out; if `log` lacks its entry, send it again, and if `commands` was "
+            "made anew, first let the broker's clock pass the time of the peer's last entry",
         )
     if state.recovering is not None:
         raise Refused(
@@ -90,7 +92,8 @@ def _claim(state: PandaState, origin: Origin) -> None:
             "that it had signed; import them, or connect it to a peer that has them and have "
             "both announce their schemas",
         )
-    state.signed.commands[origin.partition] = (origin.offset, origin.timestamp)
+    # The latest time, or a command from before the clock stepped back would pass for a new one.
+    state.signed.commands[origin.partition] = (origin.offset, max(origin.timestamp, timestamp))
 
 
 def _sign(

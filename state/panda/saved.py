@@ -104,7 +104,7 @@ class Signed(Struct):
     # The XOR of the entries' ids, which does not depend on the order in which they come back.
     digest: bytes = bytes(16)
     next_log_id: int = 0
-    # The offset and time of the last command that signed, by partition.
+    # By partition, the offset of the last command that signed, and the latest time of any.
     commands: dict[int, tuple[int, int]] = {}
 
 

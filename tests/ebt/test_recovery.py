@@ -8,6 +8,7 @@ from msgspec import Raw, json
 
 from peerloom.schemas import topics
 from peerloom.schemas.errors import Refused
+from peerloom.schemas.records import Input
 from support.ebt import World, make_feed, off, on
 
 ALICE = "peer/alice"
@@ -42,6 +43,20 @@ class Rewindable(World):
         except Refused as refusal:
             return refusal.code == "recovering"
         return False
+
+    def answers(self):
+        """For each `send`, the ids of its messages or the code of its refusal."""
+        return [
+            [m["id"] for m in each["result"]["messages"]] if each["ok"] else each["error"]["code"]
+            for each in self.records(topics.RESULTS)
+            if each.get("op") == "send"
+        ]
+
+    def send_at(self, partition, offset, timestamp, text):
+        value = json.encode({"op": "send", "peer": "alice", "text": text})
+        record = Input(topics.COMMANDS, partition, offset, timestamp, value)
+        self.read_again([(0, 0, "sim", ALICE, record)])
+        return self.answers()[-1]
 
     def own_log(self):
         return [Raw(json.encode(each["message"])) for each in self.do("log")["messages"]]
@@ -124,8 +139,7 @@ def test_old_commands_are_not_appended_once_the_feed_is_back(world, source, expi
     assert world.settle() and not world.status()["recovering"]
     world.read_again(world.sends[expired:])
     assert world.ids() == written
-    answers = [each["result"] for each in world.records(topics.RESULTS) if each.get("op") == "send"]
-    assert {each["id"] for answer in answers for each in answer["messages"]} == set(written)
+    assert world.answers()[3:] == [[each] for each in written[expired:]]
     assert world.do("send", text="four")["messages"][0]["sequence"] == 4
 
 
@@ -188,3 +202,85 @@ def test_a_mistaken_hold_can_be_lifted_but_a_published_head_cannot(world):
     assert not world.do("feed.recover", sequence=0)["recovering"]
     world.lose_state(ALICE)
     assert world.do("feed.recover", sequence=0)["recovering"]
+
+
+def test_an_unread_command_on_an_added_partition_is_signed_and_only_once(world):
+    written, early = world.write("one"), world.now
+    world.run_for(1_000)
+    written += world.write("two")
+    world.do("connect", to="bob")
+    world.lose_state()
+    written += world.send_at(1, 0, early, "older, but unread")
+    written += world.write("four")
+    world.run_for(5_000)
+    world.lose_state(ALICE)
+    assert world.settle()
+    world.send_at(1, 0, early, "older, but unread")
+    assert world.ids() == world.ids("bob") == written
+
+
+def test_a_summary_without_marks_leaves_other_partitions_in_doubt(world):
+    early = world.now
+    written = world.write("one")
+    world.do("connect", to="bob")
+    world.lose_state(ALICE)
+    del world.sites["sim"].host.recovery.summaries[ALICE].protocols["ebt"]["marks"]
+    assert world.settle()
+    written += world.write("two")
+    assert world.send_at(1, 0, early, "signed or not") == "unconfirmed"
+    assert world.ids() == written
+
+
+@pytest.mark.parametrize("lost", [(), (ALICE,)])
+def test_a_new_command_that_looks_old_is_refused_and_never_answered_ok(world, lost):
+    written = world.write("one", "two", "three")
+    export, (*_, second) = world.own_log(), world.sends[1]
+    world.lose_state(*lost)
+    # The topic was made anew, and the clock stepped back.
+    for timestamp in (second.timestamp - 60_000, second.timestamp):
+        assert world.send_at(0, 0, timestamp, "new") == "unconfirmed"
+    world.do("import", messages=export)
+    written += world.send_at(0, 1, world.now, "new")
+    assert world.ids() == written and len(written) == 4 and world.dead() == []
+
+
+def test_a_replay_over_many_batches_is_confirmed_when_it_is_proved_and_retries_stay_harmless(world):
+    world.write()
+    texts = ["one", "one", "two", "three"]
+    results = [world.do("send", id=text, text=text) for text in texts]
+    written, sends = world.ids(), list(world.sends)
+    world.lose_state(ALICE)
+    for entry in sends:
+        world.read_again([entry])
+    assert world.ids() == written and world.dead() == []
+    assert world.answers()[4:] == ["unconfirmed"] * 3 + [[each] for each in written]
+    assert world.do("send", id="one", text="one")["messages"] == results[0]["messages"]
+    assert world.ids() == written
+
+
+def test_commands_of_one_millisecond_and_a_clock_that_went_back_are_found_in_the_feed(world):
+    world.write()
+    for _ in range(300):
+        world.submit("send", peer="alice", messages=[{"text": "same"}] * 2)
+    world.run_for(1_000)
+    world.now -= 60_000
+    world.do("send", text="earlier")
+    first, export = world.answers(), world.own_log()
+    world.lose_state(ALICE)
+    world.do("import", messages=export)
+    world.now += 60_000
+    world.read_again(world.sends)
+    assert world.answers() == first * 2
+
+
+def test_one_message_does_not_answer_for_two_equal_commands(world):
+    written = world.write("same")
+    (*_, first) = world.sends[0]
+    world.send_at(0, first.offset + 1, first.timestamp, "same")
+    export = world.own_log()
+    world.lose_state(ALICE)
+    world.send_at(0, first.offset, first.timestamp, "spoils the draft")
+    world.send_at(0, first.offset, first.timestamp, "and ends it")
+    world.do("import", messages=export[:1])
+    assert world.send_at(0, first.offset, first.timestamp, "same") == written
+    assert world.send_at(0, first.offset + 1, first.timestamp, "same") == "unconfirmed"

@@ -112,3 +112,19 @@ def test_when_every_replica_is_lost_only_an_export_lifts_the_hold():
     network.give("bob", *export)
     network.rest()
     assert update(network, document, "second")["sequence"] == 2
+
+
+def test_a_command_from_before_the_clock_stepped_back_is_not_signed_twice():
+    network = pair()
+    site = network.sites["sim"]
+    offset, timestamp = site.offsets[topics.COMMANDS], network.now
+    network.create("alice")
+    network.now -= 60_000
+    network.create("alice")
+    network.rest()
+    network.lose_state("peer/alice")
+    network.rest()
+    site.offsets[topics.COMMANDS], network.now = offset, timestamp
+    with pytest.raises(Refused, match="send it again") as refusal:
+        network.create("alice")
+    assert refusal.value.code == "already_signed" and len(network.ids("alice")) == 2
