@@ -134,7 +134,7 @@ class SdsCore(Core):
     def _send(self, command: commands.Send, origin: Origin) -> Reply:
         seat, speaker = self._roster.seat_of(command.peer), self._parts.speaker
         contents = [content_bytes(item) for item in _items(command)]
-        if self._channel.deliveries.is_full:
+        if not self._channel.deliveries.has_room_for(self._roster.address(seat)):
             waiting = len(self._channel.deliveries)
             raise Refused("busy", f"{waiting:,} deliveries wait to be published; try again later")
         if command.ephemeral:

@@ -17,6 +17,8 @@ from .saved import ChannelState
 
 # About what the host puts before each entry.
 RECORD_OVERHEAD = 128
+# Anyone can make up names, so all unsigned senders have one share.
+UNSIGNED = ""
 
 
 class _Waiting(Struct, array_like=True):
@@ -25,6 +27,7 @@ class _Waiting(Struct, array_like=True):
     # None for the one record of the whole channel.
     members: bytes | None
     departures: int
+    sender: str | None = None
 
 
 _WAITING = msgpack.Decoder(_Waiting)
@@ -44,9 +47,10 @@ class Deliveries:
     def __len__(self) -> int:
         return self._backlog.end - self._backlog.start
 
-    @property
-    def is_full(self) -> bool:
-        return self._backlog.size >= limits.BACKLOG_BYTES
+    def has_room_for(self, sender: str) -> bool:
+        """A flood fills the common room, and leaves the reserve to quiet senders."""
+        quiet = self._backlog.shares.get(sender, 0) < limits.SHARE_BYTES
+        return self._backlog.size < limits.BACKLOG_BYTES + quiet * limits.RESERVE_BYTES
 
     def add(self, entry: dict[str, Any], members: int | None) -> None:
         """A record for each of the members, or with None one for the channel."""
@@ -54,9 +58,10 @@ class Deliveries:
         if not self:
             members = self._emit(encoded, written, members)
         if members != 0:
-            self._keep(self._backlog.end, encoded, written, members)
+            sender = entry["author"] if entry["signed"] else UNSIGNED
+            self._keep(self._backlog.end, encoded, written, members, sender)
             self._backlog.end += 1
-            self._backlog.size += len(encoded)
+            self._book(sender, len(encoded))
 
     def publish(self) -> None:
         self._drain()
@@ -72,11 +77,17 @@ class Deliveries:
             members = None if first.members is None else unpack(first.members) & ~departed
             members = self._emit(first.entry, first.written, members)
             if members != 0:
-                self._keep(backlog.start, first.entry, first.written, members)
+                self._keep(backlog.start, first.entry, first.written, members, first.sender)
                 return
             store.delete(_key(backlog.start))
             backlog.start += 1
-            backlog.size -= len(first.entry)
+            self._book(first.sender, -len(first.entry))
+
+    def _book(self, sender: str | None, size: int) -> None:
+        backlog = self._backlog
+        backlog.size += size
+        if sender is not None and (share := backlog.shares.pop(sender, 0) + size):
+            backlog.shares[sender] = share
 
     def _emit(self, entry: bytes, written: int, members: int | None) -> int | None:
         """Returns those for whom the batch had no room: 0 when all is done."""
@@ -98,9 +109,11 @@ class Deliveries:
         self._backlog.batch_bytes += size * len(names)
         return left
 
-    def _keep(self, number: int, entry: bytes, written: int, members: int | None) -> None:
+    def _keep(
+        self, number: int, entry: bytes, written: int, members: int | None, sender: str | None
+    ) -> None:
         packed = None if members is None else pack(members)
-        waiting = _Waiting(entry, written, packed, self._state.departures)
+        waiting = _Waiting(entry, written, packed, self._state.departures, sender)
         self._context.store.put(_key(number), msgpack.encode(waiting))
 
 

@@ -1,6 +1,6 @@
 """The bound of every buffer. docs/sds.md says what happens at each."""
 
-from ...schemas.limits import MIB
+from ...schemas.limits import KIB, MIB
 
 MEMBERS = 4096
 
@@ -18,6 +18,9 @@ MENTIONS = 64
 EPHEMERAL_IDS = 256
 CATCH_UP_REQUESTS = 16
 BACKLOG_BYTES = 256 * MIB
+# Beyond that, room for senders that each have less than a share waiting.
+RESERVE_BYTES = 256 * MIB
+SHARE_BYTES = 64 * KIB
 
 # For each broadcast.
 REQUESTS_SENT = 3

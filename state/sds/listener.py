@@ -8,6 +8,7 @@ from ...schemas.sds.signatures import SIGNATURE_HEADER, TRANSMITTER_HEADER, VISI
 from ...schemas.sds.validation import read_broadcast
 from ...schemas.sds.wire import Message
 from . import limits
+from .deliveries import UNSIGNED
 from .ledger import Body
 from .parts import Parts
 from .record import Proof
@@ -30,7 +31,7 @@ class Listener:
         members = transport.hearers(headers.get(TRANSMITTER_HEADER))
         if not members:
             return
-        if self._must_wait(message):
+        if self._must_wait(message, body):
             self._channel.count("overflow:deliveries")
         elif message.kind == "content":
             self._content(message, body, members)
@@ -39,9 +40,10 @@ class Listener:
         else:
             self._ephemeral(message, body, members)
 
-    def _must_wait(self, message: Message) -> bool:
-        """A full backlog of deliveries admits nothing new. To the members that is plain loss."""
-        if message.kind == "sync" or not self._channel.deliveries.is_full:
+    def _must_wait(self, message: Message, body: Body) -> bool:
+        """A sender without room in the backlog is not heard. To the members that is plain loss."""
+        sender = UNSIGNED if body.signature is None else message.sender_id
+        if message.kind == "sync" or self._channel.deliveries.has_room_for(sender):
             return False
         record = self._channel.ledger.get(message.message_id)
         return record is None or not record.held

@@ -75,6 +75,8 @@ class Backlog(Struct, array_like=True):
     # The latest batch, and how much it has published.
     batch_time: int = 0
     batch_bytes: int = 0
+    # What each sender has in `size`.
+    shares: dict[str, int] = {}
 
 
 class ChannelState(Struct):

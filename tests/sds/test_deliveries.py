@@ -59,6 +59,7 @@ def test_a_newcomer_does_not_inherit_the_pending_deliveries_of_its_seat():
 
 def test_a_full_backlog_refuses_new_messages_until_it_has_drained(monkeypatch):
     monkeypatch.setattr(limits, "BACKLOG_BYTES", 1000)
+    monkeypatch.setattr(limits, "RESERVE_BYTES", 1000)
     room = Room.open(*MEMBERS)
     sent = room.burst(MEMBERS[0], 20)
     with pytest.raises(Refused, match="wait to be published") as refusal:
@@ -70,3 +71,28 @@ def test_a_full_backlog_refuses_new_messages_until_it_has_drained(monkeypatch):
     sent += [room.hear(guest), room.send(MEMBERS[0], "in time")]
     room.wait(HOUR)
     assert all(delivered_ids(room, member) == sent for member in MEMBERS)
+
+
+def test_a_flooding_member_leaves_room_for_quiet_ones(monkeypatch):
+    monkeypatch.setattr(limits, "BACKLOG_BYTES", 1000)
+    monkeypatch.setattr(limits, "SHARE_BYTES", 1000)
+    room, (flooder, quiet, reader) = Room(*MEMBERS), MEMBERS[:3]
+    sent = [*room.burst(flooder, 30), room.send(quiet, "me")]
+    passing = room.send(quiet, "typing", ephemeral=True)
+    with pytest.raises(Refused, match="wait to be published"):
+        room.send(flooder, "more")
+    assert room.ids(reader) == sent and room.counter("overflow:deliveries") == 0
+    assert room.network.settle()
+    assert delivered_ids(room, reader) == [*sent, passing]
+    # The flooder's share is free again.
+    room.burst(quiet, 30)
+    room.send(flooder, "quiet now")
+
+
+def test_outsiders_have_one_share_whatever_they_call_themselves(monkeypatch):
+    monkeypatch.setattr(limits, "BACKLOG_BYTES", 1000)
+    monkeypatch.setattr(limits, "SHARE_BYTES", 1000)
+    room = Room.open(*MEMBERS)
+    room.hear(*(room.outsider(f"flood {n}", sender=f"guest-{n}") for n in range(50)))
+    assert room.counter("overflow:deliveries") > 40
+    assert room.send(MEMBERS[0], "me") in room.ids(MEMBERS[1])
