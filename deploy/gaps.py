@@ -29,8 +29,11 @@ def find_gaps(
                 resume = {partition: first for partition, (first, _) in extent.bounds.items()}
                 gaps.append(Gap(topic, resume, f"topic {topic} was deleted"))
             continue
-        for partition, position in positions.get(topic, {}).items():
-            first, end = extent.bounds[partition]
+        if not read:
+            continue
+        for partition, (first, end) in sorted(extent.bounds.items()):
+            # Spark reads a partition that was added from offset 0.
+            position = read.get(partition, 0)
             place = f"{topic} (partition {partition})"
             read[partition] = min(max(position, first), end)
             if position < first:

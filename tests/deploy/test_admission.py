@@ -1,10 +1,31 @@
 import pytest
 from msgspec.structs import replace
 
-from peerloom.deploy.admission import admit
+from peerloom.connectors.extents import Extent
+from peerloom.deploy.admission import admit, prepare_checkpoint
+from peerloom.deploy.start import Start
 from peerloom.schemas.errors import PeerloomError
 from peerloom.schemas.keys import SiteKeys
 from peerloom.simulation.network import Network
+from peerloom.streaming.checkpoint import Checkpoint
+
+
+class MemoryCheckpoint(Checkpoint):
+    """Its files are a dictionary, so that no Spark is needed."""
+
+    def __init__(self, files):
+        self.files, self._files, self._root = files, self, None
+        self._path = lambda _, name: name
+        self._read, self._write, self.exists = files.get, files.__setitem__, files.__contains__
+
+    def delete(self, name, _):
+        self.files.pop(name, None)
+
+    def state_keys(self):
+        return []
+
+    def _last_entry(self, log):
+        return max(int(name.split("/")[1]) for name in self.files if name.startswith(log))
 
 
 @pytest.fixture
@@ -62,3 +83,15 @@ def test_old_summaries_are_dropped_only_when_every_key_has_committed_its_recover
     assert admit(keys, label, 5, later, recover=False, now=0) == label
     recovery = admit(keys, label, 6, later, recover=False, now=0).recovery
     assert (recovery.generation, recovery.summaries) == (1, {})
+
+
+def test_skipping_a_gap_in_an_added_partition_gives_it_a_position(past):
+    keys, entry = past[0], b'v1\n{}\n{"sim.commands":{"0":10}}\n-'
+    checkpoint = MemoryCheckpoint({"offsets/7": entry, "commits/7": b"", "offsets/8": entry})
+    extents = {"sim.commands": Extent("id", {0: (0, 10), 1: (7, 9)})}
+    with pytest.raises(PeerloomError, match=r"0 to 6 of sim.commands \(partition 1\)"):
+        prepare_checkpoint(checkpoint, keys, {}, extents, Start.USUAL)
+    prepare_checkpoint(checkpoint, keys, {}, extents, Start.SKIP_GAPS)
+    assert checkpoint.positions() == {"sim.commands": {0: 10, 1: 7}}
+    assert checkpoint.last_batch() == 7
+    prepare_checkpoint(checkpoint, keys, {}, extents, Start.USUAL)

@@ -7,8 +7,16 @@ READ = {"s.commands": {0: 10}}
 
 
 def test_records_that_expired_after_they_were_read_and_new_partitions_are_no_gap():
-    for bounds in ({0: (10, 10)}, {0: (0, 99)}, {0: (3, 10), 1: (5, 7)}):
+    for bounds in ({0: (10, 10)}, {0: (0, 99)}, {0: (3, 10), 1: (0, 7)}):
         assert find_gaps(KNOWN, READ, {"s.commands": Extent("old", bounds)}) == []
+
+
+def test_records_that_expired_in_an_added_partition_are_named_and_skipped():
+    extents = {"s.commands": Extent("old", {0: (0, 10), 1: (7, 9)})}
+    (gap,) = find_gaps(KNOWN, READ, extents)
+    assert gap.sentence == "records 0 to 6 of s.commands (partition 1) expired unread"
+    assert gap.resume == {0: 10, 1: 7}
+    assert find_gaps(KNOWN, {}, extents) == []
 
 
 def test_each_partitions_gap_is_named_and_skipped():
