@@ -12,7 +12,7 @@ HISTORY_ENTRIES = 1024
 def read_broadcast(frame: bytes, channel: str) -> Message:
     if len(frame) > FRAME_BYTES:
         raise Refused("too_large", f"an SDS message has at most {FRAME_BYTES:,} bytes")
-    message = decode(frame)
+    message = decode(frame, HISTORY_ENTRIES)
     if message.kind != "sync":
         check_content(message.content or b"")
     if message.channel_id != channel:
@@ -22,8 +22,6 @@ def read_broadcast(frame: bytes, channel: str) -> Message:
     if not message.sender_id or not message.message_id:
         raise Refused("bad_message", "an SDS message needs a sender_id and a message_id")
     entries = message.causal_history + message.repair_request
-    if len(entries) > HISTORY_ENTRIES:
-        raise Refused("too_large", f"an SDS message names at most {HISTORY_ENTRIES:,} others")
     labels = [message.sender_id.encode(), message.message_id.encode()]
     for entry in entries:
         labels += entry.message_id.encode(), (entry.sender_id or "").encode()

@@ -100,11 +100,14 @@ def encode(message: Message) -> bytes:
     return proto.SerializeToString()
 
 
-def decode(frame: bytes) -> Message:
+def decode(frame: bytes, max_entries: int | None = None) -> Message:
     try:
         proto = _Proto.FromString(frame)
     except (DecodeError, UnicodeError):
         raise Refused("bad_message", "the record is no SDS protobuf message") from None
+    # Counted before they are converted: an empty entry takes only two bytes.
+    if max_entries and len(proto.causal_history) + len(proto.repair_request) > max_entries:
+        raise Refused("too_large", f"an SDS message names at most {max_entries:,} others")
     return Message(
         proto.sender_id,
         proto.message_id,

@@ -69,6 +69,7 @@ def test_live_streams_of_one_feed_each_get_every_message_once(hosted):
         assert "too many" in remote.hear_until(lambda p: p.request == -refused)[-1].body["message"]
         remote.say(allowed[0], True, end=True)
         assert items_of(remote, allowed[0]) == []
+    assert hosted.await_event("disconnected")["streams_refused"] == 1
 
 
 def test_a_feed_that_is_not_shared_is_served_only_once_it_is(hosted):

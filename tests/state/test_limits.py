@@ -4,17 +4,27 @@ import json
 import resource
 import subprocess
 import sys
+from base64 import b64encode
 
 from peerloom.schemas import topics
 from peerloom.schemas.envelope import seal, unseal
 from peerloom.schemas.limits import INPUT_BYTES, MIB
+from peerloom.schemas.panda import messages
+from peerloom.schemas.sds import wire as sds
+from peerloom.schemas.swarm import wire as swarm
 from peerloom.simulation.network import Network
 from peerloom.state import links
+from support.ebt import World
+from support.panda import with_puppet
 from support.paths import ROOT
+from support.sds import Room
 
 SCHEMA = "limits_0020" + "ab" * 32
 SEND = b'{"op":"send","peer":"alice",'
 DEEP = b"[" * 400_000 + b"]" * 400_000
+# In protobuf: a field that claims 2 GiB, and groups within groups.
+ENDLESS_FIELD = b"\x0a\xff\xff\xff\xff\x07"
+GROUPS = b"\x7b" * 60_000 + b"\x7c" * 60_000
 COMMANDS = {
     "record size": SEND + b'"text":"%b"}' % (b"x" * INPUT_BYTES),
     "message size": SEND + b'"text":"%b"}' % (b"x" * 900_000),
@@ -29,6 +39,15 @@ FRAMES = {
     "nesting in a note": ("ebt", DEEP),
     "nesting in CBOR": ("panda", b"\x81" * 800_000),
     "length in CBOR": ("panda", b"\x9b" + b"\x7f" * 8),
+    "Swarm frame size": ("swarm", swarm.pack(swarm.Kind.PUSH, 1, swarm.Push(Data=bytes(800_000)))),
+    "length in Swarm": ("swarm", swarm.pack(swarm.Kind.PUSH, 1, swarm.Push()) + ENDLESS_FIELD),
+    "nesting in Swarm": ("swarm", swarm.pack(swarm.Kind.PUSH, 1, swarm.Push()) + GROUPS),
+}
+BROADCASTS = {
+    "SDS frame size": sds.encode(sds.Message("guest", "id", "room", 1, content=bytes(900_000))),
+    "SDS entries": sds.encode(sds.Message("guest", "id", "room", 1)) + b"\x5a\x00" * 250_000,
+    "length in SDS": ENDLESS_FIELD,
+    "nesting in SDS": GROUPS,
 }
 
 
@@ -60,6 +79,11 @@ def refusal_of_frame(protocol, frame):
             network.inject(output.topic, "peer/bob", seal(envelope, key))
             return False
 
+    if protocol == "swarm":
+        for peer in ("alice", "bob"):
+            network.call("swarm.start", peer=peer)
+        network.run_for(5_000)
+        network.submit("chunk.put", peer="alice", chunks=[{"data": bytes(8)}])
     network.tap = swap
     network.call("send", peer="alice", text="carries on")
     assert network.run_until(lambda: network.call("log", peer="bob")["messages"])
@@ -67,8 +91,48 @@ def refusal_of_frame(protocol, frame):
     return [letter["reason"] for letter in network.records(topics.DEAD)]
 
 
+def refusal_of_broadcast(frame):
+    room = Room.open("alice", "bob")
+    room.inject(frame)
+    assert room.send("alice", "carries on") in room.ids("bob")
+    return room.dead()
+
+
+def notes_kept():
+    """72,000 feeds, in notes about as large as a frame allows."""
+    world = World("alice")
+    remote = world.puppet("remote", {})
+    feeds = [f"@{b64encode(number.to_bytes(32)).decode()}.ed25519" for number in range(72_000)]
+    remote.say(*(dict.fromkeys(feeds[at : at + 8000], 0) for at in range(0, len(feeds), 8000)))
+    answers = {feed: note for frame in remote.take() for feed, note in json.loads(frame).items()}
+    assert all(answers[feed] == -1 for feed in feeds) and world.status()["feeds"] == 1
+    return len(feeds) - world.counter("ebt_notes_not_kept")
+
+
+def sessions_kept():
+    schemas = [f"blob_v{number}" for number in range(256)]
+    network = with_puppet(*schemas)
+    network.say(
+        *(messages.SyncRequest(n, messages.RECONCILE, [schemas[n % 256]]) for n in range(2000))
+    )
+    assert "too_many_sessions" in network.dead_reasons()
+    return network.panda("alice")["sessions"]
+
+
+def links_kept():
+    network = Network()
+    network.call("peer.create", peer="hub")
+    for number in range(links.MAX_LINKS + 10):
+        network.submit("connect", peer="hub", to=f"p{number}")
+    network.run_batch()
+    assert [each["reason"] for each in network.records(topics.DEAD)] == ["too_many_links"] * 10
+    return len(network.summary("peer/hub").neighbours)
+
+
 def refusals():
     found = {name: refusal_of_command(command) for name, command in COMMANDS.items()}
+    found |= {name: refusal_of_broadcast(frame) for name, frame in BROADCASTS.items()}
+    found |= {"feeds in notes": notes_kept(), "sessions": sessions_kept(), "links": links_kept()}
     return found | {name: refusal_of_frame(*sent) for name, sent in FRAMES.items()}
 
 
@@ -94,6 +158,16 @@ def test_input_far_past_a_limit_is_refused_under_a_cap_on_memory_and_time():
         "nesting in a note": ["too_deep"],
         "nesting in CBOR": ["bad_message"],
         "length in CBOR": ["bad_message"],
+        "Swarm frame size": ["bad_frame"],
+        "length in Swarm": ["bad_frame"],
+        "nesting in Swarm": ["bad_frame"],
+        "SDS frame size": ["too_large"],
+        "SDS entries": ["too_large"],
+        "length in SDS": ["bad_message"],
+        "nesting in SDS": ["bad_message"],
+        "feeds in notes": 64 * 1024,
+        "sessions": 16,
+        "links": 4096,
     }
 
 
