@@ -9,6 +9,7 @@ from .errors import Refused, UsageError
 from .kafka_config import KafkaConfig, KafkaConnection, Port, Positive
 from .names import check_site_name
 from .network import NetworkPlan, PeerPlan
+from .sds.plan import ChannelPlan
 from .toml import convert, read_toml
 
 CONFIG_NAME = "peerloom.toml"
@@ -58,6 +59,7 @@ class Settings(Struct, forbid_unknown_fields=True):
     relay: dict[str, KafkaConnection] = {}
     peers: dict[str, PeerPlan] = {}
     commands: list[dict[str, Any]] = []
+    channels: dict[str, ChannelPlan] = {}
 
 
 class SiteConfig(Struct):
@@ -91,7 +93,7 @@ class SiteConfig(Struct):
 
     @property
     def network(self) -> NetworkPlan:
-        return NetworkPlan(self.settings.peers, self.settings.commands)
+        return NetworkPlan(self.settings.peers, self.settings.commands, self.settings.channels)
 
     def resolve(self, path: str) -> Path:
         """Paths in the file are relative to the file."""

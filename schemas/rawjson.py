@@ -4,6 +4,7 @@ msgspec refuses such an escape even in a part that it only skips. So they are ma
 decoding and put back afterwards.
 """
 
+import json
 import re
 from typing import Any, TypeVar
 
@@ -28,6 +29,23 @@ def decode_json(document: bytes, model: type[T]) -> T:
         if masked == document:
             raise
     return _unmask(msgspec.json.decode(masked, type=model), mask)
+
+
+def repeated_key(document: bytes, *, kept_whole: tuple[str, ...]) -> str | None:
+    """The first key that an object gives twice. Values of the keys `kept_whole` are not read."""
+    pending = [json.loads(document, object_pairs_hook=tuple, parse_int=str, parse_float=str)]
+    for value in pending:
+        if isinstance(value, list):
+            pending += value
+        elif isinstance(value, tuple):
+            seen: set[str] = set()
+            for key, inner in value:
+                if key in seen:
+                    return key
+                seen.add(key)
+                if key not in kept_whole:
+                    pending.append(inner)
+    return None
 
 
 def _unmask(value: Any, mask: bytes) -> Any:

@@ -1,6 +1,7 @@
 """Finds each protocol's commands, and picks the one that a JSON record means."""
 
 import pkgutil
+from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -11,7 +12,7 @@ from . import commands
 from .commands import Command
 from .errors import Refused, quoted
 from .limits import COMMAND_ID_LENGTH
-from .rawjson import decode_json
+from .rawjson import decode_json, repeated_key
 from .text import encoding_of
 from .validation import explain, nearest
 
@@ -37,11 +38,15 @@ def parse_command(record: bytes) -> Command:
     document, fields = _read_object(record)
     command_type = _choose(fields)
     try:
-        return decode_json(document, command_type)
+        command = decode_json(document, command_type)
     except msgspec.ValidationError as error:
-        raise Refused("bad_command", explain(error, command_type)) from None
+        cause = _misplaced_key(command_type, fields) or explain(error, command_type)
+        raise Refused("bad_command", cause) from None
     except (msgspec.DecodeError, UnicodeError) as error:
         raise Refused("bad_json", f"the command is not valid JSON: {error}") from None
+    if _may_repeat_a_key(document, fields, command):
+        _refuse_repeats(document, command)
+    return command
 
 
 def salvage_labels(record: bytes) -> tuple[str | None, str | None]:
@@ -78,7 +83,7 @@ def _short_text(fields: dict[str, msgspec.Raw], name: str) -> str | None:
 def _choose(fields: dict[str, msgspec.Raw]) -> type[Command]:
     operation = _short_text(fields, "op")
     if operation is None:
-        raise Refused("bad_command", "a command needs 'op', the name of an operation")
+        raise Refused("bad_command", _lacking_op(fields))
     candidates = command_types().get(operation)
     if candidates is None:
         hint = nearest(operation, command_types())
@@ -86,7 +91,58 @@ def _choose(fields: dict[str, msgspec.Raw]) -> type[Command]:
     if protocol := _short_text(fields, "protocol"):
         candidates = [option for option in candidates if option.owner == protocol]
         if not candidates:
-            raise Refused("unknown_op", f"protocol {quoted(protocol)} has no {operation!r}")
+            hint = "" if protocol in protocol_names() else nearest(protocol, protocol_names())
+            raise Refused("unknown_op", f"protocol {quoted(protocol)} has no {operation!r}{hint}")
     selected = [option for option in candidates if option.selector in fields]
     defaults = [option for option in candidates if option.selector is None]
     return (selected or defaults or candidates)[0]
+
+
+def _keys_of(types: Iterable[type[Command]]) -> set[str]:
+    return {"op", *(key for each in types for key in each.__struct_encode_fields__)}
+
+
+def _lacking_op(fields: dict[str, msgspec.Raw]) -> str:
+    need = "a command needs 'op', the name of an operation"
+    known = _keys_of(each for types in command_types().values() for each in types)
+    unknown = [key for key in fields if key not in known]
+    if "op" in fields or not unknown:
+        return need
+    key = next((key for key in unknown[:20] if nearest(key, ["op"])), unknown[0])
+    return f"{need}; it has the unknown key {quoted(key)}{nearest(key, known)}"
+
+
+def _misplaced_key(chosen: type[Command], fields: dict[str, msgspec.Raw]) -> str | None:
+    """A misspelt selector picks the wrong type, so all the operation's types are consulted."""
+    types = command_types()[chosen.operation()]
+    known, own = _keys_of(types), _keys_of([chosen])
+    for key in fields:
+        if key not in known:
+            return f"unknown key {quoted(key)}{nearest(key, known)}"
+    for key in (key for key in fields if key not in own):
+        selector = next(each.selector for each in types if key in _keys_of([each]))
+        if selector and selector not in fields:
+            return f"unknown key {key!r}, unless {selector!r} is given too"
+    return None
+
+
+def _may_repeat_a_key(document: bytes, fields: dict[str, msgspec.Raw], command: Command) -> bool:
+    """Decoding keeps only a key's last value. Counting quotes shows cheaply that none was lost."""
+    if document.count(b'"') != 2 * len(fields) + b"".join(fields.values()).count(b'"'):
+        return True
+    for name in ("messages", "chunks"):
+        if name in fields:
+            written, kept = bytes(fields[name]), msgspec.json.encode(getattr(command, name))
+            return written.count(b'"') + written.count(b"\\u0022") != kept.count(b'"')
+    return "settings" in fields
+
+
+def _refuse_repeats(document: bytes, command: Command) -> None:
+    # Content and signed messages are judged by their protocol.
+    whole = ("messages",) if command.operation() == "import" else ("content",)
+    try:
+        key = repeated_key(document, kept_whole=whole)
+    except RecursionError:
+        raise Refused("too_deep", "the command is nested too deeply") from None
+    if key is not None:
+        raise Refused("bad_command", f"the command gives {quoted(key)} more than once")

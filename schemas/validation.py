@@ -1,7 +1,8 @@
 """Turns a validation error into a sentence that names the key and the nearest right one."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 import msgspec
@@ -18,15 +19,23 @@ def nearest(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {matches[0]!r}?" if matches else ""
 
 
-def explain(error: msgspec.ValidationError, model: type) -> str:
+def explain(error: msgspec.ValidationError, model: type, entries: Sequence[str] = ()) -> str:
+    """`entries` are the keys that msgspec leaves out of its path as `[...]`."""
     unknown = _UNKNOWN_FIELD.fullmatch(str(error))
     if unknown is None:
         sentence = str(error).replace("`$.", "`").replace(" - at ", " at ").replace("`", "'")
-        return (sentence[0].lower() + sentence[1:])[:300]
+        return _with_entries(sentence[0].lower() + sentence[1:], entries)[:300]
     key, path = unknown.groups()
-    where = f" in {quoted(path)}" if path else ""
+    where = f" in {quoted(_with_entries(path, entries), 200)}" if path else ""
     known = _keys_at(inspect.type_info(model), re.findall(r"[A-Za-z_]\w*", path or ""))
     return f"unknown key {quoted(key)}{where}{nearest(key, known)}"
+
+
+def _with_entries(path: str, entries: Sequence[str]) -> str:
+    for key in entries:
+        written = key if re.fullmatch(r"[\w-]+", key) else json.dumps(key, ensure_ascii=False)
+        path = path.replace("[...]", f".{written}", 1)
+    return path
 
 
 def _keys_at(node: inspect.Type, path: list[str]) -> list[str]:

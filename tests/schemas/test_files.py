@@ -7,7 +7,7 @@ import json
 import pytest
 
 from peerloom.schemas.config import load_config
-from peerloom.schemas.errors import UsageError
+from peerloom.schemas.errors import Refused, UsageError
 from peerloom.schemas.exports import read_export
 from peerloom.schemas.network import load_network
 from peerloom.schemas.registry import parse_command
@@ -35,7 +35,7 @@ def test_lines_are_the_same_however_they_were_saved(save):
 
 @saved
 def test_configuration_and_network_files_are_the_same_however_they_were_saved(save, tmp_path):
-    network = '[peers."Зоя"]\nconnect = ["bob"]\n'
+    network = '[peers."Зоя"]\nconnect = ["bob"]\n[channels.room]\nmembers = ["Зоя"]\n'
     (tmp_path / "network.toml").write_bytes(save(network))
     (tmp_path / "peerloom.toml").write_bytes(save('site = "main"\n' + network))
     assert load_config(tmp_path).network == load_network(tmp_path / "network.toml")
@@ -69,6 +69,10 @@ def test_another_encoding_is_refused_with_its_line():
         ('site = "a"\n[spark]\nmemroy = "1g"', "'memroy' in 'spark'; did you mean 'memory'"),
         ('site = "a"\n[peers.x]\nfolow = []', "did you mean 'follow'"),
         ('site = "a"\nhttp.port = "80"', "expected 'int | null', got 'str' at 'http.port'"),
+        ('site = "a"\n[peers.x]\n[peers.y]\nfolow = []\n[peers.z]', "'folow' in 'peers.y';"),
+        ('site = "a"\n[peers.x]\n[peers."y.z"]\nfollow = "x"', """at 'peers."y.z".follow'"""),
+        ('site = "a"\n[peers.x]\nwatch = true\n[peers.y]\nwatch = true', "at 'peers.x'"),
+        ('site = "a"\n[channels.c.settings.sites.far]\nkey = 1', "'channels.c.settings.sites.far'"),
         ('site = "a"\n\nsite =', "line 3"),
         ('site = "a.b"', "no site name"),
     ],
@@ -78,3 +82,59 @@ def test_a_wrong_configuration_names_its_cause(tmp_path, text, complaint):
     with pytest.raises(UsageError) as error:
         load_config(tmp_path)
     assert complaint in str(error.value)
+
+
+def lines_in(data):
+    return [line for _, line in read_lines(io.BytesIO(data), "notes")]
+
+
+@pytest.mark.parametrize(
+    ("data", "line"),
+    [
+        ("Привет мир\nещё\n".encode("utf-16-le"), 1),
+        ("Привет\nещё\n".encode("utf-16-le"), 1),
+        ("Привет".encode("utf-16-be"), 1),
+        ("一二\n".encode("utf-16-le"), 1),
+        (b"a\n" + "bc\r\n".encode("utf-16-le"), 2),
+        (b"a\n" + "bc\r\n".encode("utf-16"), 2),
+        ("a\r\n".encode("utf-16") + b"hello\nworld\n", 2),
+        ("a\n".encode("utf-16") + "\ufeffb\n".encode("utf-16-be"), 2),
+        ("a\nb\nc".encode("utf-16")[:-1], 3),
+        ("a\nb\nc\n".encode("utf-16") + b"\x00\xd8a\x00", 4),
+    ],
+)
+def test_a_misread_line_is_refused_by_its_number(data, line):
+    with pytest.raises(UsageError, match=f"notes, line {line}: .*save it as UTF-8"):
+        lines_in(data)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("last", ["晚上", "ਸਤ", "\x1c", "a\x01b\x01c", "\x1b[2J", "a\ufeffb"])
+def test_joined_files_lose_their_marks_and_nothing_else(encoding, last):
+    assert lines_in(f"\ufeffa\n\ufeff\n\ufeff{last}".encode(encoding)) == ["a", last]
+
+
+@pytest.mark.parametrize(
+    ("fields", "complaint"),
+    [
+        ('"op":"send","chanel":"r","text":"x"', "'chanel'; did you mean 'channel'"),
+        ('"op":"send","ephemeral":true,"chanel":"r"', "'chanel'; did you mean 'channel'"),
+        ('"op":"send","shema":"r","text":"x"', "'shema'; did you mean 'schema'"),
+        ('"op":"send","ephemeral":true', "'ephemeral', unless 'channel'"),
+        ('"opp":"send"', "'opp'; did you mean 'op'"),
+        ('"op":"send","protocol":"ebtt"', "did you mean 'ebt'"),
+        ('"op":"send","text":"x","text":"y"', "'text' more than once"),
+        ('"op":"send","text":"x", "t\\u0065xt":"y"', "'text' more than once"),
+        ('"op":"send","messages":[{"text":"x","text":"y"}]', "'text' more than once"),
+        ('"op":"join","channel":"r","settings":{"lean":true,"lean":false}', "'lean' more than"),
+    ],
+)
+def test_a_wrong_key_in_a_command_is_named(fields, complaint):
+    with pytest.raises(Refused, match=complaint):
+        parse_command(f'{{"peer":"a",{fields}}}'.encode())
+
+
+def test_content_is_left_to_its_protocol():
+    items = '[{"text":null,"content":{"a":1,"a":2}},{"text":"\\"text\\": \\u0022"}]'
+    command = parse_command(f'{{"op":"send","peer":"a","messages":{items}}}'.encode())
+    assert bytes(command.messages[0].content) == b'{"a":1,"a":2}'
