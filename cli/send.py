@@ -3,20 +3,22 @@
 import queue
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO, Any
 
 import click
 
 from ..schemas.commands import Item
-from ..schemas.errors import PeerloomError, UsageError
-from ..schemas.items import JSON_SUFFIXES, feed_item, read_items
+from ..schemas.errors import PeerloomError, Refused, UsageError
+from ..schemas.items import JSON_SUFFIXES, feed_item
 from ..schemas.panda.content import document_item
 from ..schemas.panda.schema_ids import check_schema
 from ..schemas.sds.content import channel_item
+from ..schemas.text import read_lines
 from .options import Invocation, invoked
 from .output import counted, say
+from .tally import Line, Tally
 
 GROUP_MESSAGES = 10_000
 
@@ -66,32 +68,21 @@ def send(
     else:
         to_item = partial(channel_item, as_json=as_json)
     if text is not None:
-        groups = iter([[to_item(checked_text(text))]])
+        groups = iter([[(1, to_item(checked_text(text)))]])
     elif stream.seekable() or command_id:
         # Read whole, so that a bad line stops all of it and a retry makes the same commands.
-        groups = iter([list(read_items(stream, name, to_item))])
+        groups = iter([list(_read(stream, name, to_item))])
     else:
-        groups = _as_they_come(read_items(_detached(stream), name, to_item))
+        groups = _as_they_come(_read(_detached(stream), name, to_item))
     run.client.require_peer(peer)
     if channel is not None:
         run.client.require_channel(channel, member=peer)
-    total: dict[str, Any] = {"sent": 0, "messages": []}
-    try:
-        for group in groups:
-            result = run.client.send(
-                peer, *group, channel=channel, ephemeral=ephemeral, schema=schema, id=command_id
-            )
-            total["sent"] += len(group)
-            messages = result.pop("messages")
-            # An endless pipe must not fill memory with ids that nobody asked for.
-            total["messages"] += messages if run.json or not total["messages"] else []
-            total |= result
-    except PeerloomError:
-        if total["sent"]:
-            say(f"Stored {counted(total['sent'], 'message')} before this:")
-        raise
-    one = f": {total['messages'][0]['id']}" if total["sent"] == 1 else "."
+    deliver = partial(
+        run.client.send, peer, channel=channel, ephemeral=ephemeral, schema=schema, id=command_id
+    )
     verb = "Broadcast" if ephemeral else "Stored"
+    total = _send_all(deliver, groups, Tally(verb, by_line=text is None), keep_ids=run.json)
+    one = f": {total['messages'][0]['id']}" if total["sent"] == 1 else "."
     run.report(total, f"{verb} {counted(total['sent'], 'message')} at {peer}{one}")
     warn_if_not_offered(peer, total)
     if total.get("followers") == 0:
@@ -111,14 +102,43 @@ def checked_text(text: str) -> str:
     return text
 
 
+def _send_all(
+    deliver: Callable[..., dict[str, Any]],
+    groups: Iterator[list[Line]],
+    tally: Tally,
+    *,
+    keep_ids: bool,
+) -> dict[str, Any]:
+    total: dict[str, Any] = {"sent": 0, "messages": []}
+    try:
+        for group in groups:
+            result = tally.send(deliver, group)
+            messages = result.pop("messages")
+            # An endless pipe must not fill memory with ids that nobody asked for.
+            total["messages"] += messages if keep_ids or not total["messages"] else []
+            total |= result
+    except PeerloomError:
+        tally.report()
+        raise
+    return total | {"sent": tally.stored}
+
+
+def _read(stream: IO[bytes], name: str, to_item: Callable[[str], Item]) -> Iterator[Line]:
+    for number, line in read_lines(stream, name):
+        try:
+            yield number, to_item(line)
+        except Refused as error:
+            raise UsageError(f"{name}, line {number}: {error}") from None
+
+
 def _detached(stream: IO[bytes]) -> IO[bytes]:
     # Python aborts if it exits while another thread is blocked inside sys.stdin.
     return open(stream.fileno(), "rb", closefd=False)
 
 
-def _as_they_come(items: Iterator[Item]) -> Iterator[list[Item]]:
+def _as_they_come(items: Iterator[Line]) -> Iterator[list[Line]]:
     """Groups whatever has arrived, so that a slow pipe is prompt and a fast one is efficient."""
-    waiting: queue.Queue[Item | Exception | None] = queue.Queue(GROUP_MESSAGES)
+    waiting: queue.Queue[Line | Exception | None] = queue.Queue(GROUP_MESSAGES)
 
     def read() -> None:
         try:
@@ -131,7 +151,7 @@ def _as_they_come(items: Iterator[Item]) -> Iterator[list[Item]]:
     threading.Thread(target=read, daemon=True).start()
     while True:
         arrived = [waiting.get(), *(waiting.get() for _ in range(waiting.qsize()))]
-        if group := [each for each in arrived if isinstance(each, Item)]:
+        if group := [each for each in arrived if isinstance(each, tuple)]:
             yield group
         if isinstance(arrived[-1], Exception):
             raise arrived[-1]

@@ -6,6 +6,7 @@ from .logs import LogClient
 from .panda import PandaClient
 from .peers import PeerClient
 from .sds import SdsClient
+from .sending import progress_of
 from .sites import SitesClient
 from .swarm import SwarmClient
 from .watch import WatchClient
@@ -25,4 +26,4 @@ class Client(
     """A connection to one site. Safe to share between threads."""
 
 
-__all__ = ["Client"]
+__all__ = ["Client", "progress_of"]

@@ -1,6 +1,7 @@
 """The connection to a site, on which each protocol's methods build."""
 
 import json
+import math
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -119,6 +120,20 @@ class BaseClient:
 
 def encode_json(value: object) -> bytes:
     try:
-        return msgspec.json.encode(value)
-    except (TypeError, UnicodeError, RecursionError) as error:
+        document = msgspec.json.encode(value)
+        # msgspec writes null for a number that JSON lacks.
+        if b"null" in document:
+            _require_finite(value)
+        return document
+    except (TypeError, ValueError, RecursionError) as error:
         raise Refused("bad_command", f"that cannot be written as JSON: {error}") from None
+
+
+def _require_finite(value: object) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{value} is no JSON number")
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.astuple(value)
+    if isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            _require_finite(each)

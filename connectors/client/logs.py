@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -12,21 +12,17 @@ from msgspec import Raw
 
 from ...schemas import exports
 from ...schemas.commands import Item
-from ...schemas.ebt.content import check_item
-from ...schemas.ebt.export import read_position
-from ...schemas.errors import Refused, UsageError
+from ...schemas.errors import Refused
 from ...schemas.heads import heads_of
-from ...schemas.panda.content import check_document
-from ...schemas.panda.export import causal_order
 from ...schemas.rawjson import decode_json
 from ...schemas.registry import command_types
-from ...schemas.sds.content import content_bytes
+from . import importing, sending
 from .base import BaseClient, Json, encode_json
-from .packing import pack
+from .packing import MESSAGES_PER_CHANNEL_COMMAND, MESSAGES_PER_COMMAND, pack
+from .series import run_in_turn, run_together
 from .tail import Tail
 
 Message = str | Mapping[str, Any] | Item
-COMMANDS_IN_FLIGHT = 16
 
 
 class Page(msgspec.Struct):
@@ -50,23 +46,27 @@ class LogClient(BaseClient):
     ) -> Json:
         """Append text or JSON content, and return once the peer has stored it.
 
-        With an `id`, sending the same messages again appends nothing.
+        With an `id`, sending the same messages again appends nothing. If it fails midway,
+        the error names the messages that were stored, and `progress_of` lists them.
         """
         items = [to_item(message) for message in messages]
-        groups = list(pack(items, lambda item: len(encode_json(item))))
-        if len(groups) > 1:
-            _check_messages(items, channel, schema)
+        most = MESSAGES_PER_COMMAND if channel is None else MESSAGES_PER_CHANNEL_COMMAND
+        groups = list(pack(items, lambda item: len(encode_json(item)), most))
+        # One command is all or nothing, though a channel does not say which message it refused.
+        if len(groups) > 1 or (channel is not None and len(items) > 1):
+            try:
+                sending.check_messages(items, channel, schema)
+            except Refused as error:
+                raise Refused(error.code, f"nothing was sent: {error}") from None
         where = _given(channel=channel, ephemeral=ephemeral or None, schema=schema)
         commands = (
             {"op": "send", "peer": peer, "messages": group, **where}
             | _given(id=id and (f"{id}+{number}" if number else id))
             for number, group in enumerate(groups)
         )
-        total: Json = {"messages": []}
-        for result in self.call_all(commands, in_flight=COMMANDS_IN_FLIGHT):
-            total["messages"] += result.pop("messages")
-            total |= result
-        return total
+        # Only a channel can be busy for one command and take the next.
+        run = run_together if channel is None else run_in_turn
+        return sending.sum_up(list(map(len, groups)), run(self, commands))
 
     def log_page(self, peer: str, *, after: str | None = None, **narrowing: Any) -> Page:
         """One page of one protocol's log. `Page.next` is the `after` of the next."""
@@ -143,24 +143,17 @@ class LogClient(BaseClient):
         name = str(getattr(source, "name", "the export"))
         items = list(exports.read_export(source, name))
         protocol = protocol or exports.protocol_of(items)
-        _check_export(protocol, items, name)
-        messages = [item for _, item in items]
-        if protocol == "ebt":
-            messages.sort(key=read_position)
-        elif protocol == "panda":
-            messages = causal_order(messages)
+        groups = list(pack(importing.prepare(protocol, items, name), lambda item: len(item[1])))
         commands = (
-            {"op": "import", "peer": peer, "protocol": protocol, "messages": list(map(Raw, group))}
-            for group in pack(messages, len)
+            {"op": "import", "peer": peer, "protocol": protocol}
+            | {"messages": [Raw(document) for _, document in group]}
+            for group in groups
         )
-        total = {"imported": 0, "duplicates": 0}
-        try:
-            for result in self.call_all(commands, in_flight=COMMANDS_IN_FLIGHT):
-                total = total | {key: total.get(key, 0) + count for key, count in result.items()}
-        except Refused as error:
-            done = f" ({total['imported']:,} messages before it were imported)"
-            raise Refused(error.code, error.message + done * bool(total["imported"])) from None
-        return total
+        # The first goes alone: a peer that refuses a file mostly does so at its start.
+        outcomes = run_together(self, islice(commands, 1))
+        if all(isinstance(each, dict) for each in outcomes):
+            outcomes += run_together(self, commands)
+        return importing.sum_up(groups, outcomes, name)
 
     def _main_protocol(self, peer: str) -> str:
         held = self.require_peer(peer).protocols
@@ -203,28 +196,6 @@ def to_item(message: Message) -> Item:
         return Item(content=Raw(json.dumps(message, allow_nan=False, separators=(",", ":"))))
     except (TypeError, ValueError, RecursionError) as error:
         raise Refused("bad_command", f"that cannot be written as JSON: {error}") from None
-
-
-def _check_messages(items: list[Item], channel: str | None, schema: str | None) -> None:
-    """Commands are under way together, so one that the peer refused would leave a hole."""
-    for index, item in enumerate(items):
-        try:
-            if channel is not None:
-                content_bytes(item)
-            elif schema is not None:
-                check_document(item, schema)
-            else:
-                check_item(item)
-        except Refused as error:
-            raise Refused(error.code, f"nothing was sent: messages[{index}]: {error}") from None
-
-
-def _check_export(protocol: str, items: Iterable[tuple[int, bytes]], name: str) -> None:
-    for verdict in exports.verify(protocol, items):
-        # An export may begin where the peer's copy ends, which only the peer can tell.
-        if not verdict.valid and verdict.reason not in ("gap", "unknown_previous"):
-            cause = verdict.message or verdict.reason
-            raise UsageError(f"nothing was imported: {name}, line {verdict.line}: {cause}")
 
 
 def _given(**fields: Any) -> Json:

@@ -1,24 +1,23 @@
 """Peers, their links, and the state of the site."""
 
+import logging
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from ...schemas import commands
 from ...schemas.ebt.identity import read_key_file
 from ...schemas.errors import Refused, UsageError, quoted
-from ...schemas.names import SITE_KEY, check_peer_name, full_address, name_of, site_of
+from ...schemas.names import SITE_KEY, full_address, name_of, site_of
 from ...schemas.network import NetworkPlan, load_network
-from ...schemas.panda.commands import Announce
-from ...schemas.panda.schema_ids import sorted_schemas
 from ...schemas.records import Summary
-from ...schemas.registry import parse_command
-from ...schemas.sds.commands import ConfigureChannel, Leave
-from ...schemas.sds.plan import check_configuration
+from ...schemas.sds.commands import Leave
 from ...schemas.swarm.plan import with_bootnodes
 from ...schemas.validation import nearest
 from .adopted import seal_key
-from .base import BaseClient, Json, encode_json
+from .base import BaseClient, Json
+from .preflight import Preflight
+
+NAMED_FAILURES = 10
 
 
 class PeerClient(BaseClient):
@@ -73,17 +72,21 @@ class PeerClient(BaseClient):
         """Create what a network file describes. It is checked whole before anything is sent."""
         plan = network if isinstance(network, NetworkPlan) else load_network(Path(network))
         steps = with_bootnodes(plan.to_commands(), self.directory())
-        self._check_plan(steps)
+        first_listed = len(steps) - len(plan.commands)
+        labels = [_describe(step, index - first_listed) for index, step in enumerate(steps)]
+        self._check_plan(steps, labels, is_own=bool(self.config and plan == self.config.network))
         answers = [self.submit(step) for step in self.name_adopted(steps)]
         failures = []
-        for step, answer in zip(steps, answers, strict=True):
+        for label, answer in zip(labels, answers, strict=True):
             try:
                 self.wait_raw(answer)
             except Refused as error:
-                failures.append((error.code, f"{_describe(step)}: {error}"))
+                failures.append((error.code, f"{label}: {error}"))
         if failures:
-            code, first = failures[0]
-            raise Refused(code, f"{len(failures)} of {len(steps)} commands failed, first {first}")
+            named = "; ".join(cause for _, cause in failures[:NAMED_FAILURES])
+            more = "; ..." * (len(failures) > NAMED_FAILURES)
+            count = f"{len(failures):,} of {len(steps):,} commands failed"
+            raise Refused(failures[0][0], f"{count} and the rest were applied: {named}{more}")
         return {"peers": len(plan.peers), "commands": len(steps)}
 
     def status(self) -> Json:
@@ -107,44 +110,32 @@ class PeerClient(BaseClient):
             hint = nearest(site, [*trusted, self.site])
             raise Refused("unknown_site", f"site {site!r} has not been added{hint}")
 
-    def _check_plan(self, steps: list[dict[str, Any]]) -> None:
-        peers = [each for each in self.directory().values() if each.kind == "peer"]
-        removed = {each.name for each in peers if each.removed}
-        known = {each.name for each in peers} - removed
-        for step in steps:
+    def _check_plan(self, steps: list[Json], labels: list[str], *, is_own: bool) -> None:
+        preflight = Preflight(self.site, self.directory())
+        linked: dict[str, str] = {}
+        for step, label in zip(steps, labels, strict=True):
             try:
-                command = parse_command(encode_json(step))
-                if isinstance(command, commands.CreatePeer):
-                    if check_peer_name(command.peer) in removed:
-                        raise Refused("peer_removed", "that name was removed and cannot return")
-                    known.add(command.peer)
-                if isinstance(command, Announce):
-                    sorted_schemas(command.schemas)
-                if isinstance(command, ConfigureChannel):
-                    check_configuration(command, self.directory().get(command.key()), self.site)
-                for name in self._local_names(step):
-                    if name not in known:
-                        hint = nearest(name, known)
-                        raise Refused("unknown_peer", f"there is no peer {quoted(name)}{hint}")
+                for site in preflight.check(step):
+                    linked.setdefault(site, label)
             except Refused as error:
-                raise UsageError(f"nothing was applied: {_describe(step)}: {error}") from None
-
-    def _local_names(self, step: dict[str, Any]) -> list[str]:
-        named = [step.get(key) for key in ("peer", "to", "target", "author")]
-        addresses = [
-            full_address(each, self.site)
-            for each in (*named, *step.get("authors", ()), *(step.get("bootnodes") or ()))
-            if isinstance(each, str) and not is_feed_id(each)
-        ]
-        if step["op"] == "connect" and addresses[0] == addresses[-1]:
-            raise Refused("bad_command", "a peer cannot be connected with itself")
-        return [name_of(each) for each in addresses if site_of(each) == self.site]
+                raise UsageError(f"nothing was applied: {label}: {error}") from None
+        # Last, since the file's `commands` may add the site.
+        for site, label in linked.items():
+            try:
+                preflight.require_site(site)
+            except Refused as error:
+                if not is_own:
+                    raise UsageError(f"nothing was applied: {label}: {error}") from None
+                # `site add` needs a running site, so its own file must not keep it from starting.
+                logging.getLogger(__name__).warning("%s waits: %s", label, error)
 
 
 def is_feed_id(author: str) -> bool:
     return author.startswith("@")
 
 
-def _describe(step: dict[str, Any]) -> str:
+def _describe(step: Json, index: int) -> str:
+    """`index` is the step's place in the file's `commands`, and negative before them."""
     target = step.get("channel") or step.get("peer")
-    return f"{quoted(step.get('op'))}" + (f" at {quoted(target)}" if target else "")
+    action = quoted(step["op"]) if "op" in step else "the command"
+    return f"commands[{index}], " * (index >= 0) + action + f" at {quoted(target)}" * bool(target)

@@ -1,0 +1,220 @@
+"""`import`, `send` and `apply` do all that a file says, nothing, or name the part that they did."""
+
+import io
+import json
+from base64 import b64encode
+from concurrent.futures import Future
+
+import pytest
+from nacl.signing import SigningKey
+
+from peerloom.cli.main import run
+from peerloom.cli.options import Invocation
+from peerloom.connectors.client import logs, packing, progress_of, series
+from peerloom.connectors.kafka import Unreachable
+from peerloom.schemas.config import load_config
+from peerloom.schemas.errors import Refused, UsageError
+from peerloom.simulation.network import Network
+from peerloom.state.sds import limits
+from support.panda import CHAT, Writer
+from support.swarm_client import SimulatedClient
+
+SITE_KEY = b64encode(bytes(SigningKey(bytes(32)).verify_key)).decode()
+TEXTS = [f"m{number}" for number in range(9)]
+
+
+@pytest.fixture
+def client(monkeypatch, tmp_path):
+    """Three messages make a command."""
+    monkeypatch.setattr(packing.pack, "__defaults__", (3,))
+    monkeypatch.setattr(logs, "MESSAGES_PER_COMMAND", 3)
+    monkeypatch.setattr(logs, "MESSAGES_PER_CHANNEL_COMMAND", 3)
+    monkeypatch.setattr(series, "BUSY_PAUSE_SECONDS", 0)
+    client = SimulatedClient(Network())
+    monkeypatch.setattr(Invocation, "client", client)
+    monkeypatch.chdir(tmp_path)
+    for name in ("a", "b", "x"):
+        client.peer_create(name)
+    return client
+
+
+def answer_instead(client, number, outcome):
+    """The site never sees that command from now, counted from 0."""
+    submit, numbers = client.submit, iter(range(1000))
+
+    def replacement(command):
+        if next(numbers) != number:
+            return submit(command)
+        answer = Future()
+        if isinstance(outcome, Exception):
+            answer.set_exception(outcome)
+        else:
+            answer.set_result(json.dumps(outcome).encode())
+        return answer
+
+    client.submit = replacement
+
+
+def feeds(client):
+    for name in "ab":
+        client.send(name, *TEXTS)
+    return sorted((list(client.export(name)) for name in "ab"), key=lambda feed: feed[0])
+
+
+def file_of(lines):
+    return io.BytesIO(b"\n".join(lines))
+
+
+def held(client, peer="x", **where):
+    return [each["content"] for each in client.log(peer, **where)]
+
+
+def test_a_missing_line_stops_an_import_and_is_named(client):
+    one, other = feeds(client)
+    with pytest.raises(UsageError, match=r"nothing was imported: .*line 17: message 9 .*missing"):
+        client.import_("x", file_of(one + other[:7] + other[8:]))
+    assert held(client) == []
+
+
+def test_a_feed_may_begin_only_where_the_copy_of_the_peer_ends(client):
+    one, other = feeds(client)
+    with pytest.raises(Refused, match=r"nothing was imported: .*line 10: message 3 "):
+        client.import_("x", file_of(one + other[2:]))
+    assert held(client) == []
+    client.import_("x", file_of(other[:2]))
+    assert client.import_("x", file_of((one + other[2:]) * 2)) == {"imported": 16, "duplicates": 16}
+
+
+def test_a_p2panda_log_may_lack_its_start_but_no_later_entry(client):
+    writer = Writer("outsider")
+    lines = [json.dumps(writer.write(0)).encode() for _ in range(6)]
+    for start in (0, 1):
+        with pytest.raises(UsageError, match=f"line {5 - start}: entry 6 .*missing"):
+            client.import_("x", file_of(lines[start:4] + lines[5:]))
+    assert client.import_("x", file_of(lines[1:]))["held"] == 5
+    assert client.import_("x", file_of(lines[:1]))["imported"] == 6
+
+
+def test_a_refused_import_counts_the_commands_that_were_in_flight(client):
+    writer = Writer("outsider")
+    lines = [json.dumps(writer.write(log)).encode() for log in range(9)]
+    client.import_(
+        "x", file_of([json.dumps(Writer("outsider").write(4, fields={"n": 7})).encode()])
+    )
+    with pytest.raises(Refused, match=r"line 5: .*differs.*\(6 of 9 messages were imported"):
+        client.import_("x", file_of(lines))
+    assert len(held(client)) == 7
+
+
+def test_a_busy_channel_delays_a_send_and_leaves_no_hole(client, monkeypatch):
+    monkeypatch.setattr(limits, "BACKLOG_BYTES", 1)
+    monkeypatch.setattr(limits, "DELIVERED_BYTES", 1)
+    for name in "ab":
+        client.join(name, "room")
+    assert len(client.send("a", *TEXTS, channel="room", id="once")["messages"]) == 9
+    assert client.sent.count("send") > 3
+    assert held(client, "a", channel="room") == TEXTS
+
+
+def test_a_channel_that_stays_busy_ends_the_send_there(client):
+    client.join("a", "room")
+    client.timeout = 0
+    answer_instead(client, 1, Refused("busy", "try again later"))
+    with pytest.raises(Refused, match=r"later \(messages\[0:3\] were stored") as caught:
+        client.send("a", *TEXTS, channel="room")
+    assert (caught.value.code, progress_of(caught.value).stored) == ("busy", [0, 1, 2])
+    assert held(client, "a", channel="room") == TEXTS[:3]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "words"),
+    [
+        (Refused("paused", "it is paused"), "before this:\npeerloom: it is paused\n"),
+        (Unreachable("no result"), "No confirmation for 3 messages (lines 7-11)"),
+        ({"messages": [], "replayed": True}, "No confirmation for 3 messages (lines 7-11)"),
+    ],
+)
+def test_a_failed_send_names_the_lines_that_were_stored(client, tmp_path, capsys, outcome, words):
+    (tmp_path / "file").write_text("\n\n".join(TEXTS))
+    answer_instead(client, 1, outcome)
+    assert run(["send", "a", "--file", "file"]) == 1
+    out, err = capsys.readouterr()
+    assert not out and words in err and "Stored 6 messages (lines 1-5, 13-17)" in err
+    assert [each["text"] for each in held(client, "a")] == TEXTS[:3] + TEXTS[6:]
+
+
+def test_a_replayed_send_without_receipts_is_not_called_stored(client, capsys):
+    answer_instead(client, 0, {"messages": [], "replayed": True})
+    assert run(["send", "a", "hello"]) == 1
+    out, err = capsys.readouterr()
+    assert "Stored" not in out + err and "after a recovery" in err
+
+
+def apply(client, tmp_path, text):
+    (tmp_path / "network.toml").write_text(text)
+    return client.apply("network.toml")
+
+
+def listed(*commands):
+    return "commands = [" + ", ".join(f"{{{each}}}" for each in commands) + "]\n"
+
+
+SEND = 'op="send", peer="p", '
+ADD_SOUTH = f'op="site.add", site="south", site_key="{SITE_KEY}"'
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('peers.q.follow = ["@nope.ed25519"]', "no feed id"),
+        ('peers.q.follow = ["bob@south"]', "another site"),
+        ('peers.q.block = ["q"]', "cannot block itself"),
+        ('peers.q.connect = ["bob@suoth"]\n' + listed(ADD_SOUTH), "did you mean 'south'"),
+        ('peers.q.swarm.bootnodes = ["bob@south"]', "has not been added"),
+        (
+            listed(SEND + 'text="x"', SEND + "content={a=1}"),
+            r"commands\[1\], 'send' at 'p': .*type",
+        ),
+        (listed(SEND + 'content={type="post", a=nan}'), "nan is no JSON number"),
+        (listed(SEND + 'text="x", messages=[]'), "one of"),
+        (listed(SEND + f'schema="{CHAT}", content={{a={{b=1}}}}'), "field 'a'"),
+        (listed(SEND + 'channel="rom", text="x"'), "did you mean 'room'"),
+        (listed('op="send", peer="a", channel="room", text="x"'), "has not joined"),
+        (listed(SEND + 'text="x", id="1"', SEND + 'text="y", id="1"'), "earlier command"),
+        (listed('op="pause", peer="p"', SEND + 'text="x"'), "paused"),
+        (listed('op="peer.remove", peer="p"', SEND + 'text="x"'), "no peer 'p'"),
+        (listed('op="erase", peer="p", author="p"'), "own feed"),
+        (listed('op="erase", peer="p", author="a"', 'op="follow", peer="p", author="a"'), "again"),
+        (listed('op="stamp.buy", peer="p"'), "no Swarm node"),
+        (listed('op="join", peer="p", channel="c", settings={repair_max_ms=5}'), "must be below"),
+        (listed('opp="ping"'), r"commands\[0\].*did you mean 'op'"),
+    ],
+)
+def test_a_wrong_network_file_changes_nothing(client, tmp_path, text, complaint):
+    client.sent.clear()
+    with pytest.raises(UsageError, match=f"nothing was applied: .*{complaint}"):
+        apply(client, tmp_path, f'peers.p = {{}}\nchannels.room.members = ["p"]\n{text}')
+    assert client.sent == []
+
+
+def test_a_network_file_may_rely_on_its_own_steps_and_on_the_site(client, tmp_path):
+    text = 'peers.p.connect = ["bob@south"]\nchannels.room.members = ["p"]\n'
+    sending = SEND + 'channel="room", text="x", id="1"'
+    for _ in range(2):
+        apply(client, tmp_path, text + listed(ADD_SOUTH, sending))
+    apply(client, tmp_path, 'peers.a.connect = ["bob@south"]\n' + listed(sending))
+    assert held(client, "p", channel="room") == ["x"]
+
+
+def test_a_site_starts_with_a_link_to_one_that_is_not_added_yet(client, tmp_path, caplog):
+    (tmp_path / "peerloom.toml").write_text('site = "sim"\npeers.p.connect = ["bob@south"]')
+    client.config = load_config(tmp_path)
+    client.apply(client.config.network)
+    assert client.require_peer("p").neighbours == ["bob@south"]
+    assert "site 'south' has not been added" in caplog.text
+
+
+def test_what_only_the_peer_can_refuse_is_named_with_what_was_applied(client, tmp_path):
+    text = listed(f'op="document.delete", peer="a", document="0020{"0" * 64}"', 'op="ping"')
+    with pytest.raises(Refused, match=r"1 of 2 .* the rest were applied: commands\[0\]"):
+        apply(client, tmp_path, text)
