@@ -11,50 +11,68 @@ _PAGE = msgpack.Decoder(list[bytes] | bytes)
 
 
 class PagedList:
-    """The owner remembers the length, so that opening a list costs no read."""
+    """The owner remembers the length, so that opening a list costs no read.
 
-    def __init__(self, store: Store, prefix: bytes, length: int, page_size: int = 32) -> None:
+    With `volume_pages`, each run of that many full pages is stored as one value. Appending then
+    still rewrites only a small page, and bulk needs few calls to the store.
+    """
+
+    def __init__(
+        self, store: Store, prefix: bytes, length: int, page_size: int = 32, volume_pages: int = 1
+    ) -> None:
         self._store = store
         self._prefix = prefix
         self._page_size = page_size
+        self._volume_size = page_size * volume_pages
         self.length = length
 
     def __getitem__(self, index: int) -> bytes:
         if not 0 <= index < self.length:
             raise IndexError(index)
-        page, position = divmod(index, self._page_size)
-        return self._load(page)[position]
+        part = next(self._parts(index))
+        return self._load(part)[index - part.start]
 
     def read(self, start: int = 0) -> Iterator[bytes]:
         """The items from `start` on. A page is fetched only when it is reached."""
-        page, position = divmod(start, self._page_size)
-        while page * self._page_size + position < self.length:
-            yield from self._load(page)[position:]
-            page, position = page + 1, 0
+        for part in self._parts(start):
+            yield from self._load(part)[max(0, start - part.start) :]
 
     def extend(self, items: Sequence[bytes]) -> None:
         if not items:
             return
-        page, used = divmod(self.length, self._page_size)
-        tail = [*self._load(page), *items] if used else items
-        for start in range(0, len(tail), self._page_size):
-            part = tail[start : start + self._page_size]
-            # A page that is still growing would be compressed again at every append.
-            stored = bundle(part) if len(part) == self._page_size else part
-            self._store.put(self._key(page), msgpack.encode(stored))
-            page += 1
+        binds = (self.length + len(items)) // self._volume_size > self.length // self._volume_size
+        start = self.length - self.length % (self._volume_size if binds else self._page_size)
+        tail = [*self.read(start), *items]
+        # The first page's place is written again.
+        for part in list(self._parts(start))[1:]:
+            self._store.delete(self._key(part))
         self.length += len(items)
+        for part in self._parts(start):
+            held = tail[part.start - start : part.stop - start]
+            # A page that is still growing would be compressed again at every append.
+            stored = bundle(held) if len(held) == len(part) else held
+            self._store.put(self._key(part), msgpack.encode(stored))
 
     def erase(self) -> None:
-        for page in range(-(-self.length // self._page_size)):
-            self._store.delete(self._key(page))
+        for part in self._parts(0):
+            self._store.delete(self._key(part))
         self.length = 0
 
-    def _key(self, page: int) -> bytes:
-        return self._prefix + page.to_bytes(5, "big")
+    def _parts(self, index: int) -> Iterator[range]:
+        """The indexes that each stored value covers, from the one that holds `index` on."""
+        bound = self.length - self.length % self._volume_size
+        while index < self.length:
+            size = self._volume_size if index < bound else self._page_size
+            part = range(index - index % size, index - index % size + size)
+            yield part
+            index = part.stop
 
-    def _load(self, page: int) -> list[bytes]:
-        stored = self._store.get(self._key(page))
-        if stored is None:
-            raise LookupError(f"page {page} of {self._prefix!r} is missing from the store")
-        return unbundle(_PAGE.decode(stored))
+    def _key(self, part: range) -> bytes:
+        return self._prefix + (part.start // self._page_size).to_bytes(5, "big")
+
+    def _load(self, part: range) -> list[bytes]:
+        stored = self._store.get(self._key(part))
+        items = [] if stored is None else unbundle(_PAGE.decode(stored))
+        if len(items) < min(part.stop, self.length) - part.start:
+            raise LookupError(f"items from {part.start} of {self._prefix!r} are not in the store")
+        return items

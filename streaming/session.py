@@ -8,6 +8,7 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 
 from ..schemas.config import SiteConfig
+from ..schemas.limits import MIB
 
 _STORE = "spark.sql.streaming.stateStore."
 _STREAMING = "org.apache.spark.sql.execution.streaming."
@@ -45,6 +46,9 @@ def spark_settings(config: SiteConfig, jars: Sequence[Path]) -> dict[str, str]:
         _STORE + "rocksdb.changelogCheckpointing.enabled": "true",
         _STORE + "rocksdb.trackTotalNumberOfRows": "true",
         _STORE + "rocksdb.boundedMemoryUsage": "true",
+        # Or else the C library hands large buffers back, and each batch faults them in again.
+        "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 * MIB),
+        "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(128 * MIB),
         # An idle site runs no batches: the ticker wakes the query when a timer is due.
         "spark.sql.streaming.noDataMicroBatches.enabled": "false",
         # Asking Kafka for new input is nearly all that an idle site spends.

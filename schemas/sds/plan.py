@@ -2,12 +2,9 @@
 
 from typing import Any
 
-from msgspec import Struct, convert, field
+from msgspec import Struct, field
 
-from ..names import check_channel_name
-from ..records import Summary
-from .commands import ConfigureChannel
-from .settings import SettingChanges, Settings, changed
+from .settings import SettingChanges
 
 
 class ChannelPlan(Struct, forbid_unknown_fields=True):
@@ -25,10 +22,3 @@ class ChannelPlan(Struct, forbid_unknown_fields=True):
                 for peer, store in roles.items()
             ),
         ]
-
-
-def check_configuration(command: ConfigureChannel, current: Summary | None, site: str) -> None:
-    """Refuse beforehand what the channel would refuse."""
-    check_channel_name(command.channel)
-    settings = current.protocols.get("sds", {}).get("settings", {}) if current else {}
-    changed(convert(settings, Settings), command.settings, site)

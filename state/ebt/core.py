@@ -19,6 +19,7 @@ from .choices import Choices
 from .feeds import Feeds
 from .intake import Intake
 from .names import identity_of, resolve_author, resolve_target
+from .replies import Owed
 from .saved import Feed, PeerState, decode_state, encode
 from .sessions import Sessions
 
@@ -46,8 +47,7 @@ class EbtCore(Core):
     def on_command(self, command: Command, origin: Origin) -> Reply | None:
         match command:
             case commands.Send():
-                reply = self._author.send(command, origin)
-                return reply | {"feed": self._state.feed, "followers": self._count_followers()}
+                return self._send(command, origin)
             case commands.Follow():
                 return self._follow(command)
             case commands.Unfollow():
@@ -197,6 +197,14 @@ class EbtCore(Core):
             self._choices.unfollow(unused)
             self._choices.follow(state.feed)
             self._author = Author(self.context, state, self._feeds)
+
+    def _send(self, command: commands.Send, origin: Origin) -> Reply | None:
+        reply = self._author.send(command, origin)
+        audience = {"feed": self._state.feed, "followers": self._count_followers()}
+        if isinstance(reply, Owed):
+            reply.reply |= audience
+            return None
+        return reply | audience
 
     def _follow(self, command: commands.Follow) -> Reply:
         if (command.author is None) == (command.authors is None):

@@ -10,6 +10,7 @@ from .saved import Feed, PeerState, decode_feed, encode
 
 MAX_FEEDS = 100_000
 CATALOGUE_PAGE = 128
+VOLUME_PAGES = 8
 
 
 class Feeds:
@@ -19,6 +20,8 @@ class Feeds:
         self._state = state
         self._catalogue = PagedList(self._store, b"c", state.known, CATALOGUE_PAGE)
         self._loaded: dict[str, Feed] = {}
+        # Appended in this step. They wait, so that a page is written once.
+        self._unstored: dict[str, list[bytes]] = {}
         # The feeds whose notes, supplier and record must be brought up to date in this step.
         self.touched: dict[str, Feed] = {}
 
@@ -60,11 +63,16 @@ class Feeds:
         return feed
 
     def save(self, feed: Feed) -> None:
+        if feed.id in self._unstored:
+            self.log(feed)
         self._store.put(b"f" + feed.id.encode(), encode(feed))
 
     def log(self, feed: Feed) -> PagedList:
         """The compact messages. Sequence n is at index n - 1."""
-        return PagedList(self._store, b"m" + feed.number.to_bytes(4, "big"), feed.sequence)
+        fresh, prefix = self._unstored.pop(feed.id, []), b"m" + feed.number.to_bytes(4, "big")
+        log = PagedList(self._store, prefix, feed.sequence - len(fresh), volume_pages=VOLUME_PAGES)
+        log.extend(fresh)
+        return log
 
     def first_conflict(self, feed: Feed, messages: Sequence[Message]) -> Message | None:
         """Of messages in rising order that are not past the head, the first that is not ours."""
@@ -85,7 +93,7 @@ class Feeds:
             return
         first, last = messages[0], messages[-1]
         assert first.sequence == feed.sequence + 1 and first.previous == feed.last_id
-        self.log(feed).extend([message.compact for message in messages])
+        self._unstored.setdefault(feed.id, []).extend([message.compact for message in messages])
         feed.sequence, feed.last_id = last.head
         self._state.messages += len(messages)
         if feed.id == self._state.feed:

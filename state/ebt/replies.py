@@ -30,10 +30,6 @@ class Owed(Struct, array_like=True):
     reply: Reply
     last: Head | None
 
-    def __or__(self, fields: Reply) -> None:
-        """Take the core's share of the reply, and leave the host nothing to answer now."""
-        self.reply |= fields
-
 
 _OWED = msgpack.Decoder(Owed)
 

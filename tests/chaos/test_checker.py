@@ -96,7 +96,8 @@ def test_a_replay_that_published_other_bytes_is_found(run):
 
 def test_a_fork_that_reached_only_the_directory_is_found(run):
     wire, workload = run
-    summary = next(each for each in wire.records["directory"] if each["name"] == "a")
+    peers = [each for each in wire.records["directory"] if "ebt" in each["protocols"]]
+    summary = max(peers, key=lambda each: each["protocols"]["ebt"]["head"]["sequence"])
     summary["protocols"]["ebt"]["head"]["id"] = "%other"
-    wire.network.sites["sim"].directory["peer/a"] = json.dumps(summary)
+    wire.network.sites["sim"].directory[f"peer/{summary['name']}"] = json.dumps(summary)
     assert kinds(workload) == {"fork"}
