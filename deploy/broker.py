@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..schemas.errors import PeerloomError
+from ..streaming.jvm import jvm_tuning
 from .java import find_java
 from .ports import LOOPBACK, free_port
 from .processes import Child
@@ -19,7 +20,6 @@ STOP_SECONDS = 30
 _JVM_OPTIONS = (
     "-Xmx1g",
     "-XX:+UseSerialGC",
-    "-XX:TieredStopAtLevel=1",
     "-Djava.net.preferIPv4Stack=true",
     "-Dlog4j2.level=WARN",
 )
@@ -40,7 +40,8 @@ class Broker:
         self._folder = folder
         self._log = log
         self.overrides = dict(overrides or {})
-        self._java = [find_java(), *_JVM_OPTIONS, "-cp", os.pathsep.join(map(str, jars))]
+        classpath = os.pathsep.join(map(str, jars))
+        self._java = [find_java(), *_JVM_OPTIONS, *jvm_tuning(), "-cp", classpath]
         self.child: Child | None = None
 
     def start(self) -> None:
@@ -92,6 +93,8 @@ class Broker:
             "transaction.state.log.num.partitions": "1",
             "group.initial.rebalance.delay.ms": "0",
             "log.cleaner.dedupe.buffer.size": str(16 << 20),
+            "socket.receive.buffer.bytes": "-1",
+            "socket.send.buffer.bytes": "-1",
             # After a crash, the node waits this long for its own old session to end.
             "broker.session.timeout.ms": "6000",
             "broker.heartbeat.interval.ms": "1000",

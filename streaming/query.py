@@ -14,9 +14,10 @@ from .routing import route_commands, route_traffic
 from .rows import OUTPUT_SCHEMA, RowMaker
 
 # A fetch that waits for more at the end of a batch would hold up the next one.
-SOURCE_TUNING = {"kafka.fetch.max.wait.ms": "10"}
+# With -1 the system sizes a socket's buffer, and bulk takes far fewer calls.
+SOURCE_TUNING = {"kafka.fetch.max.wait.ms": "10", "kafka.receive.buffer.bytes": "-1"}
 # No compression: some clients cannot read lz4 or zstd without a further library.
-SINK_TUNING = {"kafka.batch.size": "262144"}
+SINK_TUNING = {"kafka.batch.size": "524288", "kafka.send.buffer.bytes": "-1"}
 
 
 class SiteQuery:

@@ -9,11 +9,11 @@ from pyspark.sql import SparkSession
 
 from ..schemas.config import SiteConfig
 from ..schemas.limits import MIB
+from .jvm import jvm_tuning
 
 _STORE = "spark.sql.streaming.stateStore."
+_OPTIMIZER = "org.apache.spark.sql.catalyst.optimizer."
 _STREAMING = "org.apache.spark.sql.execution.streaming."
-# With few cores the optimising compiler takes more from the batches than it gives back.
-FEW_CORES = 4
 CLUSTER_PARTITIONS = 8
 LOGGING = Path(__file__).absolute().with_name("log4j2.properties")
 
@@ -30,6 +30,8 @@ def spark_settings(config: SiteConfig, jars: Sequence[Path]) -> dict[str, str]:
         # Generating code for each task and state variable took a quarter of a small batch.
         "spark.sql.codegen.factoryMode": "NO_CODEGEN",
         "spark.sql.constraintPropagation.enabled": "false",
+        # No output row is empty, and the filter for those would be planned in every batch.
+        "spark.sql.optimizer.excludedRules": _OPTIMIZER + "InferFiltersFromGenerate",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.ui.retainedExecutions": "20",
@@ -57,7 +59,8 @@ def spark_settings(config: SiteConfig, jars: Sequence[Path]) -> dict[str, str]:
         "spark.sql.legacy.codingErrorAction": "true",
     }
     if spark.master.startswith("local"):
-        compiler = " -XX:TieredStopAtLevel=1" if cores <= FEW_CORES else ""
+        # Quoted as Spark's launcher reads them, since a path may hold spaces.
+        tuning = " ".join('"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", o)) for o in jvm_tuning())
         settings |= {
             # Unless told here, a local Spark never tries a task again, as after a worker's death.
             "spark.master": re.sub(r"^(local\[[^,]+)]$", r"\1,4]", spark.master),
@@ -67,7 +70,7 @@ def spark_settings(config: SiteConfig, jars: Sequence[Path]) -> dict[str, str]:
             "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),
             "spark.driver.extraJavaOptions": (
                 f"-Dlog4j2.configurationFile={LOGGING.as_uri()} -XX:+UseParallelGC "
-                f"-XX:ReservedCodeCacheSize=256m{compiler}"
+                f"-XX:ReservedCodeCacheSize=256m {tuning}"
             ),
         }
     else:

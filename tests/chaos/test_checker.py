@@ -17,12 +17,16 @@ class SimulatedWire:
         self.network = Network()
         self.answers = self.network.sites["sim"].results
         self.commands = []
+        self.old_summaries = []
         self.tamper = lambda command, answer: None
 
     @property
     def records(self):
         published = {t: self.network.records(t) for t in (topics.RESULTS, topics.DELIVERED)}
-        summaries = [*map(json.loads, self.network.sites["sim"].directory.values())]
+        summaries = [
+            *self.old_summaries,
+            *map(json.loads, self.network.sites["sim"].directory.values()),
+        ]
         return published | {"commands": self.commands, "directory": summaries}
 
     def submit(self, command):
@@ -99,5 +103,5 @@ def test_a_fork_that_reached_only_the_directory_is_found(run):
     peers = [each for each in wire.records["directory"] if "ebt" in each["protocols"]]
     summary = max(peers, key=lambda each: each["protocols"]["ebt"]["head"]["sequence"])
     summary["protocols"]["ebt"]["head"]["id"] = "%other"
-    wire.network.sites["sim"].directory[f"peer/{summary['name']}"] = json.dumps(summary)
+    wire.old_summaries.append(summary)
     assert kinds(workload) == {"fork"}

@@ -99,7 +99,8 @@ def test_no_more_than_a_window_is_in_flight():
     frames = ["x" * 400_000] * 40
     network = chat_network(script=frames)
     in_flight = []
-    network.tap = lambda output, value: in_flight.append(len(value))
+    key = network.keys.local_link_key
+    network.tap = lambda output, value: in_flight.extend(map(len, unseal(value, key).frames))
     pair(network).run_batch()
     assert link.WINDOW_BYTES <= sum(in_flight) < link.WINDOW_BYTES + 500_000
     assert network.settle()
