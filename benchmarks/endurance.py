@@ -2,10 +2,13 @@
 
 import argparse
 import base64
+import itertools
 import json
 import random
 import tempfile
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -16,24 +19,35 @@ from harness.site import Site, running_site
 from peerloom.schemas import topics
 
 Figures = dict[str, Any]
+QUEUED_COMMANDS = 50_000
 SCHEMA = "soak_0020" + "ab" * 32
 TROUBLES = ("link_probes", "link_resets", "link_overflows", "ebt_stalls", "ebt_duplicates")
+# The most that a run may show and still pass.
+CALM = {"link_probes": 100, "link_resets": 0, "link_overflows": 0, "dead": 0}
+CEILINGS = {
+    "overload": {"memory_growth": 1.5},
+    "soak": {"memory_growth": 1.1, "file_growth": 1.1, "checkpoint_growth_over_logs": 1},
+}
 
 
 class Ring:
-    """Peers that all follow one another, written to by commands without ids."""
+    """Peers that all follow one another, written to by commands with ids, as the client's have."""
 
     def __init__(self, site: Site, size: int) -> None:
         self.site, self.peers, self.sent = site, site.new_peers(size), 0
         self._producer, self._chance = site.client.access.producer(), random.Random(size)
+        self._ids = itertools.count()
         site.run([{"op": "follow", "peer": peer, "authors": self.peers} for peer in self.peers])
         pairs = zip(self.peers, [*self.peers[1:], self.peers[0]], strict=True)
         site.run([{"op": "connect", "peer": peer, "to": other} for peer, other in pairs])
         site.settle()
 
     def produce(self, command: dict[str, Any]) -> None:
-        command["peer"] = self._chance.choice(self.peers)
-        self._producer.produce(self.site.client.access.topic(topics.COMMANDS), json.dumps(command))
+        command |= {"peer": self._chance.choice(self.peers), "id": str(next(self._ids))}
+        topic = self.site.client.access.topic(topics.COMMANDS)
+        while len(self._producer) > QUEUED_COMMANDS:
+            self._producer.poll(0.01)
+        self._producer.produce(topic, json.dumps(command))
         self._producer.poll(0)
 
     def write(self, count: int) -> None:
@@ -74,6 +88,7 @@ def overload(site: Site, seconds: int) -> Figures:
         "seconds_to_drain": round(flooded.seconds - seconds),
         "peak_mb_before": round(usual.peak_mb),
         "peak_mb": round(flooded.peak_mb),
+        "memory_growth": round(flooded.peak_mb / usual.peak_mb, 2),
         **ring.troubles(),
     }
 
@@ -86,25 +101,30 @@ def soak(site: Site, minutes: int) -> Figures:
         {"op": "swarm.start", "bootnodes": ring.peers[:1]},
     ):
         site.run([command | {"peer": peer} for peer in ring.peers])
-    memory, checkpoint = [], []
+    memory, checkpoint, files = [], [], []
     for minute in range(minutes):
         with site.meter() as meter:
             for second in range(60):
                 _write_to_other_protocols(ring, f"minute {minute}, second {second}")
                 ring.write_for(1, 20)
         memory.append(round(meter.peak_mb))
-        checkpoint.append(round(_megabytes(Path(site.stack.config.checkpoint)), 1))
+        sizes = _file_sizes(Path(site.stack.config.checkpoint))
+        checkpoint.append(round(sum(sizes) / 1e6, 1))
+        files.append(len(sizes))
     ring.drain()
     for narrowing in ({"schema": SCHEMA}, {"channel": "soak"}):
         held = [sum(1 for _ in site.client.log(peer, **narrowing)) for peer in ring.peers]
         require(set(held) == {60 * minutes}, f"the logs of {narrowing} hold {held}")
-    logs = sum(len(line) for line in site.client.export(ring.peers[0], protocol="ebt"))
-    third = max(1, minutes // 3)
+    logs_mb = len(ring.peers) * _log_bytes(site, ring.peers[0]) / 1e6
+    middle, last = _thirds(checkpoint)
     return {
         "mb_by_minute": memory,
         "checkpoint_mb_by_minute": checkpoint,
-        "feeds_mb": round(logs * len(ring.peers) / 1e6, 1),
-        "last_third_over_middle": round(median(memory[-third:]) / median(memory[third:-third]), 3),
+        "checkpoint_files_by_minute": files,
+        "logs_mb": round(logs_mb, 1),
+        "memory_growth": _growth(memory),
+        "file_growth": _growth(files),
+        "checkpoint_growth_over_logs": round((last - middle) / (logs_mb / 3), 2),
         **ring.troubles(),
     }
 
@@ -116,14 +136,29 @@ def _write_to_other_protocols(ring: Ring, text: str) -> None:
     ring.produce({"op": "chunk.put", "chunks": [{"data": chunk}]})
 
 
-def _megabytes(folder: Path) -> float:
-    total = 0
+def _log_bytes(site: Site, peer: str) -> int:
+    feeds = site.client.export(peer, protocol="ebt")
+    others = (site.client.log_lines(peer, **n) for n in ({"schema": SCHEMA}, {"channel": "soak"}))
+    return sum(map(len, itertools.chain(feeds, *others)))
+
+
+def _thirds(samples: Sequence[float]) -> tuple[float, float]:
+    """The medians of the middle third and the last. The first is for warming up."""
+    third = len(samples) // 3
+    return median(samples[third:-third]), median(samples[-third:])
+
+
+def _growth(samples: Sequence[float]) -> float:
+    middle, last = _thirds(samples)
+    return round(last / middle, 3)
+
+
+def _file_sizes(folder: Path) -> list[int]:
+    sizes = []
     for path in folder.rglob("*"):
-        try:
-            total += path.stat().st_size
-        except FileNotFoundError:
-            continue
-    return total / 1e6
+        with suppress(FileNotFoundError):
+            sizes.append(path.stat().st_size)
+    return sizes
 
 
 def main() -> None:
@@ -132,11 +167,16 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=60, help="of overload")
     parser.add_argument("--minutes", type=int, default=30, help="of the soak")
     options = parser.parse_args()
+    if options.minutes < 3:
+        parser.error("a soak takes at least 3 minutes")
     with tempfile.TemporaryDirectory() as folder, running_site(Path(folder)) as site:
         if options.run == "soak":
-            print(json.dumps(soak(site, options.minutes)))
+            figures = soak(site, options.minutes)
         else:
-            print(json.dumps(overload(site, options.seconds)))
+            figures = overload(site, options.seconds)
+    print(json.dumps(figures))
+    for name, most in (CEILINGS[options.run] | CALM).items():
+        require(figures[name] <= most, f"{name} is {figures[name]}, and may be {most} at most")
 
 
 if __name__ == "__main__":
