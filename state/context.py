@@ -74,6 +74,14 @@ class Context:
         """Bytes of bulk data that may go now. A frame may overshoot; small frames need not ask."""
         return self._step.links.room(self._protocol, remote)
 
+    def progress(self, remote: str) -> tuple[int, int]:
+        """How many of the link's packets were acknowledged, and how many earlier steps made."""
+        return self._step.links.progress(self._protocol, remote)
+
+    def persistence(self) -> int:
+        """Milliseconds for which a link resends without an answer, before it begins anew."""
+        return self._step.links.persistence()
+
     def send(self, remote: str, topic: str, frame: bytes) -> None:
         """Queue a frame; order holds across topics. Without a link that is up, it is dropped."""
         self._step.links.send(self._protocol, remote, topic, (frame,))

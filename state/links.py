@@ -68,6 +68,17 @@ class Links:
             self._step.resume_soon(protocol)
         return max(0, min(link.room, self._budget))
 
+    def progress(self, protocol: str, remote: str) -> tuple[int, int]:
+        state = self._states.get(f"{protocol} {remote}")
+        if state is None:
+            return 0, 0
+        first_missing = state.unacked[0].sequence if state.unacked else state.next_sequence
+        return first_missing - 1, state.next_sequence - 1
+
+    def persistence(self) -> int:
+        waits = (min(RETRY_MS << attempt, MAX_RETRY_MS) for attempt in range(PROBES + 1))
+        return sum(map(self._step.patience, waits))
+
     def send(self, protocol: str, remote: str, topic: str, frames: Sequence[bytes]) -> None:
         link = self._find(protocol, remote)
         if link is not None and link.state.phase == "up":
