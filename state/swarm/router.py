@@ -21,7 +21,8 @@ MAX_JOBS = 16_384
 # With one peer. This many chunks also fit in a link's backlog.
 MAX_STREAMS = 2_048
 MAX_TOMBSTONES = 4 * MAX_STREAMS
-TOMBSTONE_MS = 60_000
+# Streams that are open or whose reset is on its way. Their tombstones must all fit.
+MAX_UNFINISHED = 2 * MAX_STREAMS
 MAX_PARALLEL = 4
 ORIGIN_FAILURES = 32
 FORWARDER_FAILURES = 3
@@ -57,6 +58,8 @@ class Router:
         self._conduct = conduct
         self._accounting = accounting
         self._table = table
+        # The link numbers this step's packets only after the flush.
+        self._just_reset: set[tuple[str, int]] = set()
 
     def _message(self, job: Job, peer: Peer) -> wire.Message:
         """The request to send to `peer`."""
@@ -83,7 +86,8 @@ class Router:
     def on_reply(self, peer: Peer, stream: int, message: wire.Message | None) -> None:
         streams = self._with(peer.address)
         if stream not in streams.asked:
-            self._on_stray_reply(peer, streams.ended.pop(stream, None), message)
+            tombstone = streams.closing.pop(stream, None) or streams.ended.pop(stream, None)
+            self._on_stray_reply(peer, tombstone, message)
             return
         attempt = self._end_attempt(peer, stream)
         job = self.jobs[attempt.job]
@@ -145,6 +149,9 @@ class Router:
         return earliest([*moments, *(_next_hedge(*each, hedge_ms) for each in self.jobs.items())])
 
     def flush(self) -> None:
+        for address, streams in self._streams.items():
+            if streams.closing:
+                self._confirm_resets(address, streams)
         for key, job in list(self.jobs.items()):
             if job.targets or job.wanted:
                 self._ask_more(key, job)
@@ -152,7 +159,7 @@ class Router:
                 self._finish(key, job, timed_out=0 < job.failures == job.timeouts)
         for address, streams in list(self._streams.items()):
             self._bury(streams)
-            if not (streams.asked or streams.ended or streams.serving):
+            if not (streams.asked or streams.closing or streams.ended or streams.serving):
                 del self._streams[address]
 
     def _start(self, key: bytes, address: bytes) -> Job:
@@ -221,10 +228,12 @@ class Router:
             job.wanted = 0
 
     def _ask(self, key: bytes, job: Job, peer: Peer) -> bool:
-        """False if the peer must be left alone until replies or a settlement make room."""
+        """False if the peer must be left alone until its answers or a settlement make room."""
         node, streams = self._node, self._with(peer.address)
         cost = price(peer.overlay, job.address)
-        if len(streams.asked) >= MAX_STREAMS or not self._accounting.can_afford(peer, cost):
+        unfinished = len(streams.asked) + len(streams.closing)
+        full = len(streams.asked) >= MAX_STREAMS or unfinished >= MAX_UNFINISHED
+        if full or not self._accounting.can_afford(peer, cost):
             return False
         bits_to_go = max(0, node.radius - proximity(peer.overlay, job.address))
         stream = job.open[peer.address] = node.new_stream(peer)
@@ -244,14 +253,14 @@ class Router:
 
     def _abandon(self, peer: Peer, stream: int, *, cancelled: bool) -> None:
         attempt = self._end_attempt(peer, stream)
-        tombstone = Tombstone(self._node.after(TOMBSTONE_MS), attempt.price, cancelled)
-        self._streams[peer.address].ended[stream] = tombstone
+        self._streams[peer.address].closing[stream] = Tombstone(0, attempt.price, cancelled)
+        self._just_reset.add((peer.address, stream))
         self._node.send(peer.address, self.request, stream, None)
 
     def _on_stray_reply(
         self, peer: Peer, tombstone: Tombstone | None, message: wire.Message | None
     ) -> None:
-        if tombstone is None or self._node.is_due(tombstone.until):
+        if tombstone is None or 0 < tombstone.until <= self._node.now:
             self._conduct.strike(peer.address, "unsolicited", "a reply to no request")
             return
         if message is not None and not message.Err:
@@ -259,6 +268,20 @@ class Router:
             peer.debt += tombstone.price
         if not tombstone.cancelled:
             self._conduct.penalise(peer.address, "late")
+
+    def _confirm_resets(self, address: str, streams: Streams) -> None:
+        """Start the time of each tombstone whose reset has arrived."""
+        node = self._node
+        arrived, numbered = node.context.progress(address)
+        # A reply sent before that may have been lost, and comes for as long as its link resends.
+        until = node.now + node.context.persistence()
+        for stream, tombstone in list(streams.closing.items()):
+            if (address, stream) in self._just_reset:
+                break
+            tombstone.packets = tombstone.packets or numbered
+            if tombstone.packets <= arrived:
+                tombstone.until = until
+                streams.ended[stream] = streams.closing.pop(stream)
 
     def _bury(self, streams: Streams) -> None:
         ended = streams.ended

@@ -111,9 +111,12 @@ class Attempt(Struct, array_like=True):
 
 
 class Tombstone(Struct, array_like=True):
+    # 0 until our reset has arrived.
     until: int
     price: int
     cancelled: bool
+    # Our reset is within this many of the link's packets; 0 until they are numbered.
+    packets: int = 0
 
 
 class Streams(Struct, array_like=True):
@@ -122,6 +125,8 @@ class Streams(Struct, array_like=True):
     asked: dict[int, Attempt] = {}
     ended: dict[int, Tombstone] = {}
     serving: dict[int, bytes] = {}
+    # Those whose reset the link has yet to deliver. They then move to `ended`.
+    closing: dict[int, Tombstone] = {}
 
 
 class Job(Struct, array_like=True):

@@ -4,11 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from peerloom.schemas import topics
 from peerloom.schemas.swarm import wire
 from peerloom.schemas.swarm.chunks import make_chunk
 from peerloom.schemas.swarm.overlay import price
 from peerloom.schemas.swarm.wire import Kind
 from peerloom.simulation.swarm import checks
+from peerloom.state.swarm import router
 from peerloom.state.swarm.saved import BEE_THRESHOLD
 from support.swarm import NEVER_MS, Bench, World, asked, deliver
 
@@ -119,9 +121,68 @@ def test_a_late_reply_costs_rating_and_in_time_counts_as_unsolicited(ring):
     assert (penalty(bench, slow), bench.dead()) == ((400, 0), [])
 
     chunk, slower, request = timed_out(bench, far)
-    bench.run_for(62_000)
+    bench.run_for(130_000)
     deliver(slower, request, chunk)
     assert (penalty(bench, slower)[1], bench.dead()) == (1, ["unsolicited"])
+
+
+def requested(bench, puppet):
+    """A chunk, the request for it that `puppet` was sent, and a way to cancel that."""
+    chunk = bench.chunk(0)
+    command = bench.get(chunk)
+    request = puppet.one(Kind.REQUEST)
+    return chunk, request, lambda: bench.start("chunk.cancel", request=command)
+
+
+def test_the_time_for_a_late_reply_starts_when_our_reset_arrives():
+    """W6, W14."""
+    bench = Bench(hedge_ms=NEVER_MS)
+    server = bench.puppet("server")
+    chunk, request, cancel = requested(bench, server)
+    bench.isolated = {server.address}
+    cancel()
+    bench.run_for(50_000)
+    assert server.hear(Kind.REQUEST) == []
+    bench.isolated = set()
+    bench.run_for(110_000)
+    deliver(server, request, chunk)
+    assert bench.row(server)["debt"] == price(server.overlay, chunk.address)
+    assert (bench.alice.standings, bench.dead()) == ({}, [])
+
+
+def test_a_lost_reply_is_no_offence_when_the_last_probe_brings_it():
+    """W6, W14."""
+    bench = Bench(hedge_ms=NEVER_MS)
+    server = bench.puppet("server")
+    chunk, request, cancel = requested(bench, server)
+    # Acknowledgements travel on another topic, and still pass.
+    bench.tap = lambda output, _: (output.key, output.topic) != ("alice@sim", topics.SWARM)
+    deliver(server, request, chunk)
+    cancel()
+    assert server.one(Kind.REQUEST).message is None
+    bench.run_for(50_000)
+    bench.tap = None
+    bench.run_for(30_000)
+    assert bench.row(server)["debt"] == price(server.overlay, chunk.address)
+    assert (bench.alice.standings, bench.dead()) == ({}, [])
+
+
+def test_a_peer_that_is_cut_off_is_asked_no_more_than_tombstones_can_record(monkeypatch):
+    """W5, W6."""
+    monkeypatch.setattr(router, "MAX_UNFINISHED", 2)
+    monkeypatch.setattr(router, "MAX_TOMBSTONES", 4)
+    bench = Bench(hedge_ms=NEVER_MS)
+    server, chunk = bench.puppet("server"), bench.chunk(0)
+    bench.isolated = {server.address}
+    for _ in range(7):
+        bench.start("chunk.cancel", request=bench.get(chunk))
+    waiting = bench.get(chunk)
+    bench.isolated = set()
+    bench.run_for(25_000)
+    requests = asked([server], Kind.REQUEST)
+    for _, request in requests:
+        deliver(server, request, chunk)
+    assert (len(requests), bench.got(waiting), bench.dead()) == (3, chunk.data, [])
 
 
 def test_a_light_offender_goes_to_the_back_and_recovers(ring):

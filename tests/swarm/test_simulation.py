@@ -21,6 +21,12 @@ def test_every_chunk_arrives_through_a_storm(peers, seeds):
         assert (report.violations, report.converged, report.complete_peers) == ([], True, peers)
 
 
+@pytest.mark.parametrize("seed", [1, 5, 11, 18, 35])
+def test_replies_that_outlast_a_partition_block_nobody(seed):
+    plan = Plan(peers=4, messages=8, seed=seed, **STORM | {"reordering": 0.1})
+    assert simulate("swarm", plan).violations == []
+
+
 def test_a_seed_repeats_a_run():
     traces = [
         simulate("swarm", Plan(peers=4, messages=5, loss=0.1, seed=seed)).trace_hash
