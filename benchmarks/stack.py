@@ -99,12 +99,14 @@ def idle_costs(site: Site, size: Size) -> Figures:
     # The first batches of a new kind run before the JVM has compiled them.
     costs.append_times(site, writer, size.batches)
     (few,) = costs.append_times(site, writer, size.batches)
-    costs.add_idle_peers(site, size.idle_peers - 10)
+    ring = costs.add_idle_peers(site, size.idle_peers - 10)
     with site.meter() as meter:
         (many,) = costs.append_times(site, writer, size.batches)
     rests = [costs.idle(site, size.seconds // size.rounds) for _ in range(size.rounds)]
     cores = [rest.cpu_seconds / rest.seconds for rest in rests]
+    scattered = costs.scatter(site, ring)
     return {
+        "lone_message_cpu_ms": round(scattered.cpu_seconds * 1000 / len(ring), 1),
         "idle_peers_cost": round(median(many) / median(few), 2),
         "idle_peers": {
             "peers": size.idle_peers,

@@ -10,7 +10,7 @@ from .site import Site
 APPENDS = 100
 
 
-def add_idle_peers(site: Site, count: int) -> None:
+def add_idle_peers(site: Site, count: int) -> list[str]:
     """A ring, in which each peer is linked to the next and follows it."""
     peers = site.new_peers(count)
     ring = list(zip(peers, [*peers[1:], peers[0]], strict=True))
@@ -20,6 +20,17 @@ def add_idle_peers(site: Site, count: int) -> None:
     summaries = site.client.directory()
     phases = [link.phase for peer in peers for link in summaries[f"peer/{peer}"].links]
     require(phases == ["up"] * 2 * count, "the idle peers are not all connected")
+    return peers
+
+
+def scatter(site: Site, ring: list[str]) -> Meter:
+    """Each peer of a ring sends one message, so that no two share a record or a step."""
+    text = make_text(random.Random(0))
+    with site.meter() as meter:
+        site.run([{"op": "send", "peer": peer, "text": text} for peer in ring])
+        site.wait_for(lambda: site.hold(ring, 2), 0.5)
+        site.settle()
+    return meter
 
 
 def append_times(site: Site, peers: list[str], batches: int) -> list[list[float]]:
