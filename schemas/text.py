@@ -21,6 +21,7 @@ _ALTERNATING = re.compile(r".?([\x03-\x06\x0e])(?:.\1)+.?")
 # A line feed or a mark, read in the wrong byte order.
 _SWAPPED = re.compile("[\u0a00\ufffe]")
 # Unlike `str.strip`, this keeps the separators U+001C to U+001F.
+_CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _BLANK = re.compile(r"[^\S\x1c-\x1f]*")
 LINE_CHARACTERS = 64 * 1024 * 1024
 
@@ -85,7 +86,7 @@ def _misreading(line: str, encoding: str) -> str | None:
 def _is_appended_utf8(line: str, encoding: str) -> bool:
     """Such text reads as one last line, mostly of ideographs, whose last byte is a line feed."""
     data = line.encode(encoding)
-    if not data.endswith(b"\n") or b"\0" in data:
+    if not data.endswith(b"\n") or _CONTROL.search(data):
         return False
     # Gurmukhi ends so when little-endian, and now and then a short Chinese line when big-endian.
     if all("\u0a00" <= each <= "\u0aff" for each in line) or (

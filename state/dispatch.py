@@ -27,14 +27,14 @@ from .step import Step
 def run_command(step: Step, record: Input) -> None:
     command = parse_command(record.value)
     _check_target(step, command)
-    digest = None
+    digest, first = None, None
     if command.id is not None and not command.read_only:
         digest = xxh3_128_digest(msgspec.json.encode(command))
-        if _answer_retry(step, command.id, digest, record.timestamp):
+        first = step.retries.recall(command.id, record.timestamp)
+        if first is not None and _answer_retry(step, command.id, digest, first):
             return
-    origin = Origin(
-        command.id, command.operation(), record.partition, record.offset, record.timestamp, digest
-    )
+    place = (record.partition, record.offset, record.timestamp)
+    origin = Origin(command.id, command.operation(), *place, digest, first.doubts if first else ())
     step.count("commands")
     if command.owner is None:
         reply = _run_host_command(step, command)
@@ -44,7 +44,7 @@ def run_command(step: Step, record: Input) -> None:
         reply = step.core(command.owner).on_command(command, origin)
     if reply is not None:
         step.answer(origin, reply)
-    elif command.id and digest and not step.retries.recall(command.id, record.timestamp):
+    elif command.id and digest and step.retries.recall(command.id, record.timestamp) == first:
         step.retries.remember(command.id, Remembered(digest, record.timestamp, None))
 
 
@@ -77,12 +77,11 @@ def _check_target(step: Step, command: Command) -> None:
         raise Refused("unknown_peer", f"there is no peer {step.name!r}; create it first")
 
 
-def _answer_retry(step: Step, command_id: str, digest: bytes, timestamp: int) -> bool:
-    first = step.retries.recall(command_id, timestamp)
-    if first is None:
-        return False
+def _answer_retry(step: Step, command_id: str, digest: bytes, first: Remembered) -> bool:
     if first.digest != digest:
         raise Refused("id_reused", f"the id {quoted(command_id)} belongs to a different command")
+    if first.doubts:
+        return False
     step.count("command_retries")
     if first.result is not None:
         step.outbox.publish(topics.RESULTS, step.key, [first.result])

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from .context import Context
 
 Reply = dict[str, Any]
+# The one refusal after which a command may have been carried out.
+UNCONFIRMED = "unconfirmed"
 
 
 class Origin(Struct, frozen=True):
@@ -38,6 +40,8 @@ class Origin(Struct, frozen=True):
     timestamp: int
     # Set when the command's id is remembered for retries.
     digest: bytes | None = None
+    # The times of earlier tries with this id that were answered `unconfirmed`.
+    doubts: tuple[int, ...] = ()
 
 
 class Core:

@@ -8,6 +8,7 @@ from .store import Cache, Store
 
 # Expiry rides on new commands, a few pages at a time, so an idle key needs no timer.
 PAGES_EXPIRED_PER_STEP = 4
+MAX_DOUBTS = 16
 
 
 class Remembered(Struct, array_like=True):
@@ -15,6 +16,8 @@ class Remembered(Struct, array_like=True):
     timestamp: int
     # None while the command is still being carried out.
     result: bytes | None
+    # With these a retry runs again, and its core first looks for what those tries did.
+    doubts: tuple[int, ...] = ()
 
 
 class _Page(Struct, array_like=True):

@@ -11,8 +11,8 @@ from .context import Context
 from .directory import publish_summary
 from .links import Links
 from .outbox import Outbox
-from .protocol import Core, Origin, Reply, unknown_protocol
-from .retries import Remembered, Retries
+from .protocol import UNCONFIRMED, Core, Origin, Reply, unknown_protocol
+from .retries import MAX_DOUBTS, Remembered, Retries
 from .saved import CoreState, HostState, load_state, save_state
 from .store import Backend, Cache
 
@@ -86,7 +86,11 @@ class Step:
         record = self.outbox.result(origin, outcome)
         if origin.id is None or origin.digest is None:
             return
-        if isinstance(outcome, Refused):
+        if isinstance(outcome, Refused) and outcome.code == UNCONFIRMED:
+            doubts = tuple(dict.fromkeys((*origin.doubts, origin.timestamp)))[:MAX_DOUBTS]
+            doubted = Remembered(origin.digest, origin.timestamp, None, doubts)
+            self.retries.remember(origin.id, doubted)
+        elif isinstance(outcome, Refused):
             # A failed command did nothing, so its retry may try again.
             self.retries.forget(origin.id)
         else:

@@ -92,6 +92,8 @@ class Site:
         for (peer, feed), page in zip(pairs, pages, strict=True):
             ids = [entry["id"] for entry in page["messages"]]
             require(ids == [feed.head], f"{peer} has the wrong log of {feed.id}")
+        whole = [entry["sequence"] for entry in self.client.log(peers[-1], author=feeds[-1].id)]
+        require(whole == [*range(1, len(feeds[-1].messages) + 1)], f"{peers[-1]} has a damaged log")
 
     def empty_verification_caches(self) -> None:
         asked = str(next(self._numbers))

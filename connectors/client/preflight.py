@@ -190,7 +190,7 @@ class Preflight:
             if self._sites.setdefault(command.site, command.site_key) != command.site_key:
                 raise Refused("site_exists", f"site {command.site!r} has another key")
             for name in command.peers or ():
-                self._address(check_peer_name(name), command)
+                check_peer_name(name)
         elif isinstance(command, RemoveSite):
             self.require_site(command.site)
             del self._sites[command.site]

@@ -53,6 +53,8 @@ class Author:
         self._lift_holds()
         if goal := self.goal:
             raise Refused("recovering", self._explain(goal))
+        if signed := self._find_earlier_try(command, origin):
+            return {"messages": receipts(signed), "replayed": True}
         messages = self._sign(command, state.head, origin)
         self._discard_draft()
         for message in messages:
@@ -163,39 +165,46 @@ class Author:
         if command.messages == []:
             return {"messages": receipts(self._sign(command, Head(), origin)), "replayed": True}
         if draft is None or is_within(origin, draft.base_position):
-            return self._replies.owe(origin, self._find(command, origin))
+            found = self._find_earlier_try(command, origin) or self._find(command, origin)
+            return self._replies.owe(origin, found)
         if retry := self._replies.repeat(origin):
             return retry
         return self._replies.owe(origin, self._sign_again(draft, command, origin))
 
     def _find(self, command: Send, origin: Origin) -> list[Message]:
         """The messages in the feed that signing this command gave, if any."""
-        state, log = self._state, self._feeds.log(self._feeds.own)
+        candidates = self._dated(self._feeds.log(self._feeds.own), origin.timestamp)
+        messages = self._match(command, origin, candidates)
+        if messages:
+            self._state.found = messages[-1].sequence
+        return messages
+
+    def _find_earlier_try(self, command: Send, origin: Origin) -> list[Message]:
+        for timestamp in origin.doubts if command.messages != [] else ():
+            log = self._feeds.log(self._feeds.own)
+            candidates = _run_at(log, _first_at(log, timestamp), timestamp)
+            earlier = structs.replace(origin, timestamp=timestamp)
+            if messages := self._match(command, earlier, candidates):
+                return messages
+        return []
+
+    def _match(self, command: Send, origin: Origin, starts: Iterator[Message]) -> list[Message]:
         first = structs.replace(command, messages=command.messages and command.messages[:1])
-        for stored in self._dated(log, origin.timestamp):
+        for stored in starts:
             head = Head(stored.sequence - 1, stored.previous)
             if self._sign(first, head, origin)[0].id == stored.id:
                 messages = self._sign(command, head, origin)
                 if self._has_reached(messages[-1].head):
-                    state.found = messages[-1].sequence
                     return messages
         return []
 
     def _dated(self, log: PagedList, timestamp: int) -> Iterator[Message]:
         """Messages of that time. Commands come in order, so the next one is tried first."""
-
-        def time_at(index: int) -> float:
-            return reread(log[index]).timestamp
-
-        def run_from(start: int) -> Iterator[Message]:
-            messages = map(reread, islice(log.read(start), SEARCHED))
-            return takewhile(lambda message: message.timestamp == timestamp, messages)
-
         found = self._state.found
-        yield from run_from(found)
+        yield from islice(_run_at(log, found, timestamp), SEARCHED)
         # Going back within a millisecond would take an equal command's messages for this one's.
-        if not (0 < found <= log.length and time_at(found - 1) == timestamp):
-            yield from run_from(bisect_left(range(log.length), timestamp, key=time_at))
+        if not (0 < found <= log.length and reread(log[found - 1]).timestamp == timestamp):
+            yield from islice(_run_at(log, _first_at(log, timestamp), timestamp), SEARCHED)
 
     def _sign_again(self, draft: Draft, command: Send, origin: Origin) -> list[Message]:
         messages = self._sign(command, draft.head, origin)
@@ -248,3 +257,11 @@ class Author:
             f"peer {name!r} holds {held:,} of the {goal.sequence:,} messages of its own feed, and "
             "signing now would fork it; connect it to a peer that has the rest, or import them"
         )
+
+
+def _first_at(log: PagedList, timestamp: int) -> int:
+    return bisect_left(range(log.length), timestamp, key=lambda index: reread(log[index]).timestamp)
+
+
+def _run_at(log: PagedList, start: int, timestamp: int) -> Iterator[Message]:
+    return takewhile(lambda each: each.timestamp == timestamp, map(reread, log.read(start)))

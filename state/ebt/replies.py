@@ -9,7 +9,7 @@ from ...schemas.errors import Refused, quoted
 from ...schemas.limits import COMMAND_ID_MEMORY_MS
 from ..context import Context
 from ..pages import PagedList
-from ..protocol import Origin, Reply
+from ..protocol import UNCONFIRMED, Origin, Reply
 from .saved import Draft
 
 UNPROVEN = (
@@ -63,7 +63,7 @@ class Replies:
         for owed in self._owed:
             if self._confirm(owed):
                 continue
-            refusal = Refused("unconfirmed", UNPROVEN if draft else NOT_FOUND)
+            refusal = Refused(UNCONFIRMED, UNPROVEN if draft else NOT_FOUND)
             self._context.answer(owed.origin, refusal)
             if draft and owed.last and owed.origin.id is not None:
                 kept.append(owed.origin.id.encode())

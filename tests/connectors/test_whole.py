@@ -108,6 +108,7 @@ def test_a_refused_import_counts_the_commands_that_were_in_flight(client):
 
 def test_a_busy_channel_delays_a_send_and_leaves_no_hole(client, monkeypatch):
     monkeypatch.setattr(limits, "BACKLOG_BYTES", 1)
+    monkeypatch.setattr(limits, "RESERVE_BYTES", 0)
     monkeypatch.setattr(limits, "DELIVERED_BYTES", 1)
     for name in "ab":
         client.join(name, "room")
@@ -201,7 +202,7 @@ def test_a_network_file_may_rely_on_its_own_steps_and_on_the_site(client, tmp_pa
     text = 'peers.p.connect = ["bob@south"]\nchannels.room.members = ["p"]\n'
     sending = SEND + 'channel="room", text="x", id="1"'
     for _ in range(2):
-        apply(client, tmp_path, text + listed(ADD_SOUTH, sending))
+        apply(client, tmp_path, text + listed(ADD_SOUTH + ', peers=["p", "later"]', sending))
     apply(client, tmp_path, 'peers.a.connect = ["bob@south"]\n' + listed(sending))
     assert held(client, "p", channel="room") == ["x"]
 

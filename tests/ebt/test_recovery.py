@@ -284,3 +284,18 @@ def test_one_message_does_not_answer_for_two_equal_commands(world):
     world.do("import", messages=export[:1])
     assert world.send_at(0, first.offset, first.timestamp, "same") == written
     assert world.send_at(0, first.offset + 1, first.timestamp, "same") == "unconfirmed"
+
+
+@pytest.mark.parametrize("tries", [1, 2])
+def test_a_retry_of_an_unconfirmed_command_finds_its_message_once_the_feed_is_back(world, tries):
+    world.write("its command has expired")
+    first = world.do("send", id="once", text="pay")
+    export, written, old = world.own_log(), world.ids(), world.sends[-1]
+    world.lose_state(ALICE)
+    for _ in range(tries):
+        world.read_again([old])
+    assert world.answers()[-1] == "unconfirmed"
+    world.do("import", messages=export)
+    world.run_for(1_000)
+    assert world.do("send", id="once", text="pay")["messages"] == first["messages"]
+    assert world.ids() == written

@@ -138,3 +138,11 @@ def test_content_is_left_to_its_protocol():
     items = '[{"text":null,"content":{"a":1,"a":2}},{"text":"\\"text\\": \\u0022"}]'
     command = parse_command(f'{{"op":"send","peer":"a","messages":{items}}}'.encode())
     assert bytes(command.messages[0].content) == b'{"a":1,"a":2}'
+
+
+@pytest.mark.parametrize(
+    ("line", "encoding"), [("ประเทศไทยมีพืช", "utf-16-be"), ("ਪੰਜਾਬੀ।ਹੈ", "utf-16-le")]
+)
+def test_utf_16_whose_last_byte_looks_like_a_line_feed_is_read(line, encoding):
+    saved = io.BytesIO(f"\ufeff{line}".encode(encoding))
+    assert list(read_lines(saved, "file")) == [(1, line)]

@@ -74,11 +74,14 @@ def fill(client):
         return list(client.call_all(commands))
 
     run({"op": "join", "peer": peer, "channel": "room"} for peer in PEERS)
+    # A feed is long enough for a volume, a full page and one that is still growing.
+    lengths = (300, 40, 40)
     run(
-        send | {"messages": [{"text": f"line {n}"} for n in range(40)], "text": None}
-        for send in SENDS
+        send | {"messages": [{"text": f"line {n}"} for n in range(length)], "text": None}
+        for send, length in zip(SENDS, lengths, strict=True)
     )
-    eventually(lambda: all(len(page["messages"]) == 40 for page in run(READS)), "the logs")
+    held = [*lengths] * len(PEERS)
+    eventually(lambda: [len(page["messages"]) for page in run(READS)] == held, "the logs")
     put = client.call({"op": "chunk.put", "peer": "alice", "chunks": [{"data": CHUNK}]})
     reads = [*READS, {"op": "chunk.get", "peer": "carol", "references": put["references"]}]
     return {"reads": list(zip(reads, run(reads), strict=True))}
