@@ -11,6 +11,7 @@ from typing import NamedTuple
 from nacl.signing import SigningKey
 
 from peerloom.schemas import exports
+from peerloom.schemas.bundles import bundle, unbundle
 from peerloom.schemas.config import load_config
 from peerloom.schemas.ebt import addresses, boxstream, canonical, handshake, identity, muxrpc
 from peerloom.schemas.heads import read_heads
@@ -100,6 +101,7 @@ def targets():
             ),
             Case(lambda data: read_heads(io.BytesIO(data), "heads"), b'{"author":"a","id":"b"}'),
         ],
+        "bundle": [Case(unbundle, bundle([content] * 200))],
         "canonical": [Case(_canonical, content)],
         "gateway": [
             *_handshake_cases(),
