@@ -13,7 +13,7 @@ import sds
 import stack
 import swarm
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 PARTS = {"stack": stack, "sds": sds, "panda": panda, "swarm": swarm}
 # The key, its target, and whether more is better.
@@ -44,7 +44,7 @@ def show(figures: dict[str, Any]) -> None:
         met = figures[key] >= target if more else figures[key] <= target
         goal = f"{target} or {'more' if more else 'less'}"
         headline.add_row(key, str(figures[key]), goal, "yes" if met else "NO")
-    details = Table("Detail", "Median (lowest to highest)")
+    details = Table(Column("Detail", overflow="fold"), "Median (lowest to highest)")
     for row in _rows({k: v for k, v in figures.items() if k not in {t[0] for t in TARGETS}}):
         details.add_row(*row)
     Console(markup=False).print(details, headline)
@@ -53,10 +53,13 @@ def show(figures: dict[str, Any]) -> None:
 def _rows(figures: dict[str, Any], prefix: str = "") -> list[tuple[str, str]]:
     rows = []
     for key, value in figures.items():
+        if isinstance(value, list):
+            value = {str(number): each for number, each in enumerate(value, 1)}
         if not isinstance(value, dict):
             rows.append((prefix + key, str(value)))
         elif value.keys() >= {"median", "low", "high"}:
-            rows.append((prefix + key, "{median:,} ({low:,} to {high:,})".format_map(value)))
+            span = " ({low:,g} to {high:,g})" * (value["low"] != value["high"])
+            rows.append((prefix + key, f"{{median:,g}}{span}".format_map(value)))
         else:
             rows += _rows(value, f"{prefix}{key}.")
     return rows
