@@ -20,6 +20,7 @@ from peerloom.schemas.ebt.boxstream import Boxer, Unboxer
 from peerloom.schemas.ebt.handshake import MAIN_NETWORK, Handshake
 from peerloom.schemas.ebt.ids import feed_id
 from peerloom.schemas.ebt.muxrpc import Packet, PacketReader
+from peerloom.schemas.envelope import unseal
 from peerloom.simulation.ebt import read_log
 from peerloom.simulation.network import Network
 from support.stack import eventually
@@ -43,6 +44,7 @@ class GatewaySite:
         network.call("peer.create", peer="alice", **creation)
         keys = gateway_keys(self.key)
         network.call("site.add", site=keys.site, site_key=keys.site_key, peers=["alice"])
+        self._link_key = keys.shared_key(network.keys.site_key)
         network.tap = self._tap
         self._exchange = self._serving = None
         self._loop = asyncio.new_event_loop()
@@ -125,7 +127,7 @@ class GatewaySite:
         self._loop.call_later(0.01, self._step)
 
     def _post(self, topic, _key, value):
-        self.posted_bytes += len(value)
+        self.posted_bytes += sum(map(len, unseal(value, self._link_key).frames))
         for _ in range(self.copies() if self._exchange else 0):
             self.network.inject(topic, "peer/alice", value)
 
