@@ -5,6 +5,8 @@ import base64
 import itertools
 import json
 import random
+import re
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -12,6 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from typing import Any
+
+import httpx
 
 from harness.corpus import make_text
 from harness.meter import require
@@ -22,11 +26,18 @@ Figures = dict[str, Any]
 QUEUED_COMMANDS = 50_000
 SCHEMA = "soak_0020" + "ab" * 32
 TROUBLES = ("link_probes", "link_resets", "link_overflows", "ebt_stalls", "ebt_duplicates")
+# RocksDB's cache would take longer than a soak to fill its usual 500 MB.
+SMALL_CACHE = 'spark.conf."spark.sql.streaming.stateStore.rocksdb.maxMemoryUsageMB" = 100'
 # The most that a run may show and still pass.
 CALM = {"link_probes": 100, "link_resets": 0, "link_overflows": 0, "dead": 0}
 CEILINGS = {
     "overload": {"memory_growth": 1.5},
-    "soak": {"memory_growth": 1.1, "file_growth": 1.1, "checkpoint_growth_over_logs": 1},
+    "soak": {
+        "memory_growth": 1.1,
+        "changes_growth": 1.1,
+        "copies_of_state": 3,
+        "state_over_logs": 2,
+    },
 }
 
 
@@ -101,30 +112,28 @@ def soak(site: Site, minutes: int) -> Figures:
         {"op": "swarm.start", "bootnodes": ring.peers[:1]},
     ):
         site.run([command | {"peer": peer} for peer in ring.peers])
-    memory, checkpoint, files = [], [], []
+    samples: list[dict[str, float]] = []
     for minute in range(minutes):
         with site.meter() as meter:
             for second in range(60):
                 _write_to_other_protocols(ring, f"minute {minute}, second {second}")
                 ring.write_for(1, 20)
-        memory.append(round(meter.peak_mb))
-        sizes = _file_sizes(Path(site.stack.config.checkpoint))
-        checkpoint.append(round(sum(sizes) / 1e6, 1))
-        files.append(len(sizes))
+        samples.append({"memory": meter.peak_mb} | meter.peak_mb_by_process | _disk_mb(site))
+        print(minute + 1, {name: round(mb) for name, mb in samples[-1].items()}, file=sys.stderr)
     ring.drain()
     for narrowing in ({"schema": SCHEMA}, {"channel": "soak"}):
         held = [sum(1 for _ in site.client.log(peer, **narrowing)) for peer in ring.peers]
         require(set(held) == {60 * minutes}, f"the logs of {narrowing} hold {held}")
     logs_mb = len(ring.peers) * _log_bytes(site, ring.peers[0]) / 1e6
-    middle, last = _thirds(checkpoint)
+    series = {name: [round(each.get(name, 0), 1) for each in samples] for name in samples[-1]}
+    copies = [each["tables"] / each["state"] for each in samples[-len(samples) // 3 :]]
     return {
-        "mb_by_minute": memory,
-        "checkpoint_mb_by_minute": checkpoint,
-        "checkpoint_files_by_minute": files,
+        "mb_by_minute": series,
         "logs_mb": round(logs_mb, 1),
-        "memory_growth": _growth(memory),
-        "file_growth": _growth(files),
-        "checkpoint_growth_over_logs": round((last - middle) / (logs_mb / 3), 2),
+        "memory_growth": _growth(series["memory"]),
+        "changes_growth": _growth(series["changes"]),
+        "copies_of_state": round(median(copies), 2),
+        "state_over_logs": round(series["state"][-1] / logs_mb, 2),
         **ring.troubles(),
     }
 
@@ -142,23 +151,21 @@ def _log_bytes(site: Site, peer: str) -> int:
     return sum(map(len, itertools.chain(feeds, *others)))
 
 
-def _thirds(samples: Sequence[float]) -> tuple[float, float]:
-    """The medians of the middle third and the last. The first is for warming up."""
-    third = len(samples) // 3
-    return median(samples[third:-third]), median(samples[-third:])
-
-
 def _growth(samples: Sequence[float]) -> float:
-    middle, last = _thirds(samples)
-    return round(last / middle, 3)
+    """The last third over the middle one, by their medians. The first is for warming up."""
+    third = len(samples) // 3
+    return round(median(samples[-third:]) / median(samples[third:-third]), 3)
 
 
-def _file_sizes(folder: Path) -> list[int]:
-    sizes = []
-    for path in folder.rglob("*"):
+def _disk_mb(site: Site) -> dict[str, float]:
+    """RocksDB's live tables, and the checkpoint: its copies of tables, and all else."""
+    metrics = httpx.get(f"{site.stack.running.http}/metrics", timeout=30).text
+    live = re.search(r'^peerloom_state_bytes{.*"files".*} (.+)', metrics, re.M)
+    sizes = {"state": float(live[1]) if live else 0.0, "tables": 0.0, "changes": 0.0}
+    for path in Path(site.stack.config.checkpoint).rglob("*"):
         with suppress(FileNotFoundError):
-            sizes.append(path.stat().st_size)
-    return sizes
+            sizes["tables" if ".sst" in path.name else "changes"] += path.stat().st_size
+    return {name: size / 1e6 for name, size in sizes.items()}
 
 
 def main() -> None:
@@ -169,7 +176,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.minutes < 3:
         parser.error("a soak takes at least 3 minutes")
-    with tempfile.TemporaryDirectory() as folder, running_site(Path(folder)) as site:
+    settings = SMALL_CACHE if options.run == "soak" else ""
+    with tempfile.TemporaryDirectory() as folder, running_site(Path(folder), settings) as site:
         if options.run == "soak":
             figures = soak(site, options.minutes)
         else:

@@ -4,6 +4,7 @@ import os
 import statistics
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Self
@@ -25,6 +26,7 @@ class Meter:
         self._sampler = threading.Thread(target=self._sample, daemon=True)
         self.seconds = self.cpu_seconds = self.peak_mb = 0.0
         self.cpu_by_process: dict[str, float] = {}
+        self.peak_mb_by_process: dict[str, float] = {}
 
     def __enter__(self) -> Self:
         self._before = self._cpu()
@@ -52,8 +54,11 @@ class Meter:
     def _sample(self) -> None:
         while True:
             with suppress(psutil.Error):
-                resident = sum(each.memory_info().rss for each in family(self._pids))
-                self.peak_mb = max(self.peak_mb, resident / 1e6)
+                resident: dict[str, float] = defaultdict(float)
+                for each in family(self._pids):
+                    resident[_role(each)] += each.memory_info().rss / 1e6
+                if sum(resident.values()) > self.peak_mb:
+                    self.peak_mb, self.peak_mb_by_process = sum(resident.values()), dict(resident)
             if self._done.wait(SAMPLE_SECONDS):
                 return
 

@@ -119,7 +119,7 @@ class Site:
 
 
 @contextmanager
-def running_site(folder: Path) -> Iterator[Site]:
+def running_site(folder: Path, settings: str = "") -> Iterator[Site]:
     counts = folder / "counts"
     counts.mkdir(parents=True)
     (counts / ROUND_FILE).write_text("start")
@@ -129,7 +129,7 @@ def running_site(folder: Path) -> Iterator[Site]:
         f'site = "bench"\nkafka.port = {free_port()}\nhttp.port = {free_port()}\n'
         'spark.conf."spark.python.daemon.module" = "harness.counting_daemon"\n'
     )
-    stack = Stack(init_site(folder / "peerloom.toml", text=text))
+    stack = Stack(init_site(folder / "peerloom.toml", text=text + settings))
     try:
         stack.fetch_jars()
         began = time.monotonic()
