@@ -10,6 +10,7 @@ from pyspark.sql import SparkSession
 from ..schemas.config.site import SiteConfig
 from ..schemas.limits import MIB
 from .jvm import jvm_tuning
+from .local_disk import spare_chmod
 
 _STORE = "spark.sql.streaming.stateStore."
 _OPTIMIZER = "org.apache.spark.sql.catalyst.optimizer."
@@ -111,4 +112,7 @@ def spark_settings(config: SiteConfig, jars: Sequence[Path]) -> dict[str, str]:
 
 
 def start_session(settings: dict[str, str]) -> SparkSession:
-    return SparkSession.Builder().config(map=dict(settings)).getOrCreate()
+    spark = SparkSession.Builder().config(map=dict(settings)).getOrCreate()
+    if str(spark.sparkContext.master).startswith("local"):
+        spare_chmod(spark)
+    return spark

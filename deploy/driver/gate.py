@@ -1,10 +1,9 @@
 """Lets the driver refuse a batch after Spark has logged it, and before any of its tasks run.
 
 Spark has no hook there, but it optimises each batch's plan at just that point, with any rules that
-the session adds. A rule must be a JVM class, so Spark's own Java compiler makes one that asks us.
+the session adds. A rule must be a JVM class, so we make one that asks us.
 """
 
-import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +12,7 @@ from pyspark.java_gateway import ensure_callback_server_started
 from pyspark.sql import SparkSession
 
 from ...schemas.errors import PeerloomError
+from ...streaming.java import compile_class
 
 _RULE = """
 import java.util.function.Function;
@@ -63,12 +63,7 @@ def gated(spark: SparkSession, admit: Callable[[int], None]) -> Iterator[None]:
     context: Any = spark.sparkContext
     session: Any = spark._jsparkSession
     ensure_callback_server_started(context._gateway)
-    compiler = context._jvm.org.codehaus.janino.SimpleCompiler()
-    compiler.setParentClassLoader(session.getClass().getClassLoader())
-    # Py4J remembers methods by the name of their class, so each gate needs a name of its own.
-    name = f"PeerloomGate{secrets.token_hex(8)}"
-    compiler.cook(_RULE.replace("PeerloomGate", name))
-    rule = compiler.getClassLoader().loadClass(name).newInstance()
+    rule = compile_class(spark, _RULE, "PeerloomGate").newInstance()
     rule.connect(context._jsc.sc(), _Refusal(admit))
     # A query takes a copy of the session when it starts, so no other work meets the rule.
     methods = session.experimental()
