@@ -9,6 +9,7 @@ from pyspark.sql.streaming.query import StreamingQuery
 
 from ..schemas import topics
 from ..schemas.config.site import SiteConfig
+from ..schemas.limits import RECORD_BYTES
 from .checkpoint import PARTITIONS_SETTING, Checkpoint, Label
 from .migration import migrate
 from .partition import PartitionProcessor
@@ -24,9 +25,16 @@ SOURCE_TUNING = {
     "kafka.receive.buffer.bytes": "-1",
     # A fetch is capped in compressed bytes, and each of its records may open to a megabyte.
     "kafka.max.poll.records": "200",
+    # Or else each look for new input would first ask which partitions there are.
+    "partition.metadata.cache.ttl.ms": "2000",
 }
 # No compression: some clients cannot read lz4 or zstd without a further library.
-SINK_TUNING = {"kafka.batch.size": "524288", "kafka.send.buffer.bytes": "-1"}
+SINK_TUNING = {
+    "kafka.batch.size": str(RECORD_BYTES),
+    # A task flushes as it ends, so this makes for fewer requests and delays no batch.
+    "kafka.linger.ms": "50",
+    "kafka.send.buffer.bytes": "-1",
+}
 # The most that Kafka's producer takes: nearly 25 days.
 SINK_PATIENCE_MS = 2**31 - 1
 # The guarantees rest on these, so the configuration cannot change them.
