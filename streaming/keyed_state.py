@@ -6,8 +6,9 @@ against `pyspark.sql.streaming` when the version of Spark changes.
 """
 
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
+from itertools import islice
 from typing import Any
 
 from pyspark.sql.streaming.proto.StateMessage_pb2 import StateRequest, StateResponse
@@ -22,6 +23,8 @@ PAGE_STATE = "pages"
 BYTES = StructType([StructField("bytes", BinaryType())])
 # Their answers must fit in the socket's buffer, or both sides would wait to write.
 MAX_UNANSWERED = 64
+# Each takes two calls.
+KEYS_READ_AHEAD = MAX_UNANSWERED // 2
 
 
 class KeyedState:
@@ -37,17 +40,29 @@ class KeyedState:
         self._socket = self._client.sockfile
         self._unanswered = 0
         self._request: Any = StateRequest()
+        self._key = ""
+        self._expected: Iterator[str] = iter(())
+        # By key, the hot rows that were read ahead.
+        self._ahead: dict[str, bytes] = {}
 
     @property
     def has_more_timers(self) -> bool:
         """Whether Spark has fetched an expired timer beyond the one in hand."""
         return bool(self._client.expiry_timer_iterator_cursors)
 
+    def expect(self, keys: Iterable[str]) -> None:
+        """These step next, in this order. One wait then serves the hot values of many."""
+        self._expected = iter(keys)
+
     def turn_to(self, key: str) -> None:
-        self._request.implicitGroupingKeyRequest.setImplicitKey.key = _row(key)
-        self._send()
+        if not self._ahead:
+            self._read_ahead()
+        self._key = key
+        self._name_key(key)
 
     def get(self, key: bytes) -> bytes | None:
+        if key == HOT_KEY and self._key in self._ahead:
+            return _value_in(self._ahead.pop(self._key))
         return self.get_many([key])[0]
 
     def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
@@ -61,7 +76,7 @@ class KeyedState:
                     self._pages().getValue.userKey = _row(key)
                 self._write_request()
             rows += self.settle()[-len(some) :]
-        return [bytes(_RowReader(BytesIO(row)).load()[0]) if row else None for row in rows]
+        return list(map(_value_in, rows))
 
     def put(self, key: bytes, value: bytes) -> None:
         if key == HOT_KEY:
@@ -99,6 +114,19 @@ class KeyedState:
                 raise StoreFailure(f"the state store failed: {answer.errorMessage}")
             values.append(answer.value)
         return values
+
+    def _read_ahead(self) -> None:
+        if keys := list(islice(self._expected, KEYS_READ_AHEAD)):
+            self.settle()
+            for key in keys:
+                self._name_key(key)
+                self._hot().get.SetInParent()
+                self._write_request()
+            self._ahead = dict(zip(keys, self.settle()[1::2], strict=True))
+
+    def _name_key(self, key: str) -> None:
+        self._request.implicitGroupingKeyRequest.setImplicitKey.key = _row(key)
+        self._send()
 
     def _hot(self) -> Any:
         call = self._request.stateVariableRequest.valueStateCall
@@ -140,6 +168,10 @@ class _RowReader(pickle.Unpickler):
         if name == "_create_row_inbound_converter":
             return lambda _schema: lambda *fields: fields
         return super().find_class(module, name)
+
+
+def _value_in(row: bytes) -> bytes | None:
+    return bytes(_RowReader(BytesIO(row)).load()[0]) if row else None
 
 
 def _row(value: str | bytes) -> bytes:

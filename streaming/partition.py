@@ -34,7 +34,7 @@ class PartitionProcessor(StatefulProcessor):
 
     def handleInputRows(self, key: Any, rows: Any, timerValues: TimerValues) -> Iterator[DataFrame]:
         check_partition(key[0], self._shared_keys)
-        for own_key, records, oldest in by_key(read_frames(rows)):
+        for own_key, records, oldest in by_key(read_frames(rows), self._state.expect):
             self._state.turn_to(own_key)
             yield from self._outgoing.add(self._step(own_key, timerValues, records, oldest))
         self._state.settle()

@@ -1,7 +1,7 @@
 """Sorts a task's rows by key and place, on disk if they are too large for memory."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, groupby
 from operator import itemgetter
 from tempfile import TemporaryFile
@@ -12,13 +12,19 @@ from ..schemas.limits import MIB
 from ..schemas.records import Input, size_of
 from ..state.host.backlog import place_of
 
-MEMORY_BYTES = 32 * MIB
+# A mirror's whole wave of cuts fits.
+MEMORY_BYTES = 64 * MIB
 
 _INPUT = msgpack.Decoder(Input)
 
 
-def by_key(rows: Iterable[tuple[str, Input]]) -> Iterator[tuple[str, Iterable[Input], int]]:
-    """Each key in turn, with its records sorted by `place_of` and their earliest timestamp."""
+def by_key(
+    rows: Iterable[tuple[str, Input]], foresee: Callable[[list[str]], None] = lambda _: None
+) -> Iterator[tuple[str, Iterable[Input], int]]:
+    """Each key in turn, with its records sorted by `place_of` and their earliest timestamp.
+
+    Where all fit in memory, `foresee` is first told the keys.
+    """
     rows, size = iter(rows), 0
     held: dict[str, list[Input]] = {}
     for key, record in rows:
@@ -27,7 +33,8 @@ def by_key(rows: Iterable[tuple[str, Input]]) -> Iterator[tuple[str, Iterable[In
         if size > MEMORY_BYTES:
             yield from _from_disk(chain(_emptying(held), rows))
             return
-    for key in sorted(held):
+    foresee(keys := sorted(held))
+    for key in keys:
         records = held.pop(key)
         yield key, sorted(records, key=place_of), min(each.timestamp for each in records)
 

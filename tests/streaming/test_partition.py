@@ -3,6 +3,7 @@
 import json
 import random
 from collections import defaultdict
+from unittest.mock import Mock
 
 import pytest
 
@@ -15,6 +16,7 @@ from peerloom.state.host import backlog
 from peerloom.state.host.host import Batch, Outcome
 from peerloom.state.store import MemoryBackend, StoreFailure
 from peerloom.streaming import rows, spool
+from peerloom.streaming.keyed_state import KEYS_READ_AHEAD
 from peerloom.streaming.partition import PartitionProcessor
 from peerloom.streaming.processor import PeerProcessor
 from peerloom.streaming.sharing import shared_keys
@@ -109,10 +111,31 @@ def test_many_quiet_keys_make_one_frame(task):
     assert len(list(task(Batch(0, 1000), CREATE))) == 1
 
 
-def test_a_keys_output_leaves_before_the_later_keys_step(server, task, monkeypatch):
+def test_a_keys_output_leaves_before_the_later_keys_step(peers, task, monkeypatch):
     monkeypatch.setattr(rows, "FRAME_BYTES", 1)
-    stepped = [len(server.stored) for _ in task(Batch(0, 1000), CREATE)]
+    step = Mock(wraps=peers.host().step_in_order)
+    monkeypatch.setattr(peers.host(), "step_in_order", step)
+    stepped = [step.call_count for _ in task(Batch(0, 1000), CREATE)]
     assert set(stepped) == set(range(1, len(NAMES) + 1))
+
+
+def test_hot_values_that_are_read_ahead_each_reach_their_own_key(task, peers, monkeypatch):
+    keys, found = [f"peer/{number:03}" for number in range(2 * KEYS_READ_AHEAD + 3)], {}
+
+    def step(key, backend, batch, *_):
+        before = backend.get(b"")
+        backend.put(b"", f"{key} {batch.number}".encode())
+        found[key] = before, backend.get(b"")
+        return Outcome([], None, None)
+
+    monkeypatch.setattr(peers.host(), "step_in_order", step)
+    tick = Input(topics.TICK, 0, 0, 1000, b"")
+    list(task(Batch(0, 1000), [(key, tick) for key in keys[::2]]))
+    list(task(Batch(1, 2000), [(key, tick) for key in keys]))
+    assert found == {
+        key: (f"{key} 0".encode() if key in keys[::2] else None, f"{key} 1".encode())
+        for key in keys
+    }
 
 
 def test_a_write_that_fails_after_its_step_has_ended_fails_the_task(server, task):
