@@ -30,9 +30,8 @@ def was_made_anew(known_id: str, present_id: str) -> bool:
     return known_id != present_id and NO_ID not in (known_id, present_id)
 
 
-def read_topic_id(access: KafkaAccess, topic: str) -> str:
-    with access.admin() as admin:
-        return str(admin.describe_topics([access.topic(topic)])[0].get("topic_id"))
+def id_in(described: Mapping[str, Any]) -> str:
+    return str(described.get("topic_id"))
 
 
 def read_extents(access: KafkaAccess) -> dict[str, Extent]:
@@ -56,7 +55,7 @@ def read_extents(access: KafkaAccess) -> dict[str, Extent]:
     def extent(topic: dict[str, Any]) -> Extent:
         own = [place for place in places if place.topic == topic["name"]]
         return Extent(
-            str(topic.get("topic_id")),
+            id_in(topic),
             {place.partition: (first[place].offset, end[place].offset) for place in own},
             {p.partition: stable[p].offset for p in own if stable[p].offset < end[p].offset},
         )

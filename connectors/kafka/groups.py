@@ -1,16 +1,14 @@
 """Reads and sets the positions of consumer groups."""
 
-import time
 from collections.abc import Collection
 
 from ...schemas.errors import Refused
-from .access import Unreachable
 from .kept_admin import KeptAdmin
+from .patience import patiently
 
 # The next record to read, by topic and partition.
 Offsets = dict[tuple[str, int], int]
 
-RETRY_SECONDS = 0.3
 _WITH_POSITIONS = ("", "consumer", "streams")
 
 
@@ -34,14 +32,7 @@ class Groups(KeptAdmin):
 
     def commit(self, group: str, offsets: Offsets) -> None:
         """Waits for a coordinator, which a Kafka that has never had a group must first set up."""
-        deadline = time.monotonic() + self.access.patience_seconds
-        while True:
-            try:
-                return self._commit_once(group, offsets)
-            except Unreachable:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(RETRY_SECONDS)
+        patiently(lambda: self._commit_once(group, offsets), self.access.patience_seconds)
 
     def _commit_once(self, group: str, offsets: Offsets) -> None:
         from kafka import errors, structs

@@ -14,10 +14,11 @@ from ...schemas.errors import PeerloomError, UsageError
 from ...schemas.rawjson import decode_json
 from ..client.base import Json
 from ..kafka.access import KafkaAccess
+from ..kafka.patience import patiently
 from .options import Options
 from .rows import Message, RowMaker
 from .sieve import Offsets, Progress, Sieve
-from .stretches import Stretches, patiently
+from .stretches import PATIENCE_SECONDS, Stretches
 
 # A record may be nearly a megabyte.
 BYTES_PER_BATCH = 4 << 20
@@ -81,7 +82,7 @@ class DeliveryReader(DataSourceStreamReader, SupportsTriggerAvailableNow):
         assert isinstance(partition, Picked)
         wanted, messages, size = set(partition.offsets), [], 0
         first, last = partition.offsets[0], partition.offsets[-1]
-        with patiently(lambda: open_delivered(self._options)) as topic:
+        with patiently(lambda: open_delivered(self._options), PATIENCE_SECONDS) as topic:
             for record in topic.read(partition.partition, first, last + 1):
                 if (offset := record.offset()) in wanted:
                     wanted.remove(offset)

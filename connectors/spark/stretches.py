@@ -2,29 +2,22 @@
 
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import suppress
+from contextlib import ExitStack
 from typing import TypeVar
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
 from ...schemas.errors import PeerloomError
 from ..closing import Closing
-from ..kafka.access import KafkaAccess, Unreachable
-from ..kafka.extents import read_topic_id
+from ..kafka.access import KafkaAccess
+from ..kafka.extents import id_in
+from ..kafka.kept_admin import KeptAdmin
+from ..kafka.patience import patiently
 from ..kafka.reader import RECORDS_PER_POLL
 
 PATIENCE_SECONDS = 120
 
 T = TypeVar("T")
-
-
-def patiently(attempt: Callable[[], T]) -> T:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while time.monotonic() < deadline:
-        with suppress(Unreachable):
-            return attempt()
-        time.sleep(1)
-    return attempt()
 
 
 class Stretches(Closing):
@@ -40,15 +33,22 @@ class Stretches(Closing):
                 "fetch.wait.max.ms": 10,
             }
         )
+        self._clients = ExitStack()
+        self._clients.callback(self._consumer.close)
+        self._admin = self._clients.enter_context(KeptAdmin(access))
 
     def close(self) -> None:
-        self._consumer.close()
+        self._clients.close()
 
     def bounds(self) -> dict[int, tuple[int, int]]:
         return self._ask(lambda: self._access.bounds(self._consumer, self._topic))
 
     def topic_id(self) -> str:
-        return self._ask(lambda: read_topic_id(self._access, self._topic))
+        def describe() -> str:
+            with self._admin.connected() as admin:
+                return id_in(admin.describe_topics([self.name])[0])
+
+        return self._ask(describe)
 
     def read(self, partition: int, start: int, end: int) -> Generator[Message, None, None]:
         """Raises if Kafka no longer has them."""
@@ -74,7 +74,7 @@ class Stretches(Closing):
 
     def _ask(self, question: Callable[[], T]) -> T:
         """A stream that has begun waits out a broker's restart."""
-        answer = patiently(question) if self._was_reached else question()
+        answer = patiently(question, PATIENCE_SECONDS) if self._was_reached else question()
         self._was_reached = True
         return answer
 
