@@ -1,6 +1,9 @@
 """PEM files, checked and put in the one form that Java, librdkafka and Python all read."""
 
+import ssl
 from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -35,6 +38,24 @@ def read_private_key(path: Path, password: str | None, chain: str) -> str:
     if key.public_key() != x509.load_pem_x509_certificates(chain.encode())[0].public_key():
         raise UsageError(f"the key in {path} does not belong to the certificate in 'cert_file'")
     return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+
+
+def tls_context(confluent: dict[str, Any], checks_hostname: bool) -> ssl.SSLContext:
+    """From the contents of the files, which an executor need not have."""
+    authority = {"cafile": confluent.get("ssl.ca.location"), "cadata": confluent.get("ssl.ca.pem")}
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = checks_hostname
+    if any(authority.values()):
+        context.load_verify_locations(**authority)
+    else:
+        context.load_default_certs()
+    if "ssl.key.pem" in confluent:
+        # Python reads a key only from a file. Only this user can read that one.
+        with NamedTemporaryFile("w") as file:
+            file.write(confluent["ssl.certificate.pem"] + confluent["ssl.key.pem"])
+            file.flush()
+            context.load_cert_chain(file.name)
+    return context
 
 
 def _read(path: Path) -> bytes:

@@ -4,13 +4,11 @@ It holds the credentials for Kafka, so it travels encrypted under the site's sec
 """
 
 import pickle
-import ssl
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
 
 from msgspec import Struct, msgpack
@@ -21,6 +19,7 @@ from ...schemas.errors import PeerloomError, Refused
 from ...schemas.keys import SiteKeys
 from ...schemas.mirror.summary import Stop
 from ..kafka.access import KafkaAccess
+from ..kafka.certificates import tls_context
 from ..kafka.security import Security
 from .cluster import Cluster
 from .cutter import cut
@@ -58,7 +57,7 @@ class _Way(Struct):
         security.tls, security.kafka_python = self.tls, pickle.loads(self.pickled)
         if self.tls:
             checks_hostname = security.kafka_python["ssl_check_hostname"]
-            security.kafka_python["ssl_context"] = _tls_context(self.options, checks_hostname)
+            security.kafka_python["ssl_context"] = tls_context(self.options, checks_hostname)
         return KafkaAccess(site, self.bootstrap, security)
 
 
@@ -124,24 +123,6 @@ def _way(cluster: str | None, access: KafkaAccess) -> _Way:
         options["ssl.ca.pem"] = authority
     rest = security.secrets, security.tls, pickle.dumps(security.kafka_python)
     return _Way(cluster, access.bootstrap, security.username, options, *rest)
-
-
-def _tls_context(confluent: dict[str, Any], checks_hostname: bool) -> ssl.SSLContext:
-    """From the contents of the files, which an executor need not have."""
-    authority = {"cafile": confluent.get("ssl.ca.location"), "cadata": confluent.get("ssl.ca.pem")}
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = checks_hostname
-    if any(authority.values()):
-        context.load_verify_locations(**authority)
-    else:
-        context.load_default_certs()
-    if "ssl.key.pem" in confluent:
-        # Python reads a key only from a file. Only this user can read that one.
-        with NamedTemporaryFile("w") as file:
-            file.write(confluent["ssl.certificate.pem"] + confluent["ssl.key.pem"])
-            file.flush()
-            context.load_cert_chain(file.name)
-    return context
 
 
 def _box(keys: SiteKeys) -> SecretBox:
