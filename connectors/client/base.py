@@ -147,6 +147,10 @@ class BaseClient(Closing):
         with self._lock:
             return self._refreshed().get(key)
 
+    def _site_summary(self) -> dict[str, Summary]:
+        """As much of `directory` as tells the site's key."""
+        return {SITE_KEY: summary} if (summary := self.summary_of(SITE_KEY)) else {}
+
     def _refreshed(self) -> dict[str, Summary]:
         self._directory = self._directory or Directory(self.access)
         return self._directory.refresh()

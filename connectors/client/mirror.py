@@ -133,11 +133,10 @@ class MirrorClient(BaseClient):
 
     def _mirror(self, mirror: str) -> MirrorSummary:
         split_mirror(mirror)
-        directory = self.directory()
-        record = directory.get(peer_key(carrier_name(mirror)))
+        record = self.summary_of(peer_key(carrier_name(mirror)))
         shown = record and mirror_in(record)
         if not shown or not shown.is_active:
-            hint = nearest(mirror, [each.mirror for each in active_mirrors(directory)])
+            hint = nearest(mirror, [each.mirror for each in active_mirrors(self.directory())])
             raise Refused("unknown_mirror", f"this site has no mirror {quoted(mirror)}{hint}")
         return shown
 
@@ -145,4 +144,4 @@ class MirrorClient(BaseClient):
         from ..mirror.copies import open_copy
 
         shown = self._mirror(mirror)
-        return open_copy(self.access, self.config, site_key_in(self.directory()), shown)
+        return open_copy(self.access, self.config, site_key_in(self._site_summary()), shown)

@@ -35,7 +35,7 @@ class PeerClient(StatusClient):
         """`key_file` adopts a Scuttlebutt identity, whose feed has `sequence` messages."""
         command = commands.CreatePeer(peer=peer, deliver=deliver, sequence=sequence)
         if key_file is not None:
-            command.sealed_key = seal_key(peer, read_key_file(Path(key_file)), self.directory())
+            command.sealed_key = seal_key(peer, read_key_file(Path(key_file)), self._site_summary())
         return self.call(command)
 
     def peer_remove(self, peer: str) -> Removed:

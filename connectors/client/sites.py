@@ -21,7 +21,8 @@ class Trusted(Identity):
 
 class SitesClient(BaseClient):
     def site_id(self) -> Identity:
-        return {"site": self.site, "site_key": b64encode(site_key_in(self.directory())).decode()}
+        site_key = site_key_in(self._site_summary())
+        return {"site": self.site, "site_key": b64encode(site_key).decode()}
 
     def site_add(
         self, site: str, site_key: str, *, peers: Sequence[str] | None = None
