@@ -22,6 +22,8 @@ RETRY_MS = 2_000
 MAX_RETRY_MS = 60_000
 PAUSE_MS = 15_000
 PROBES = 5
+# A window takes time to cross, and a probe that comes too early costs both ends a batch.
+BYTES_PER_MS = 8 * 1024
 BATCH_BUDGET_BYTES = 128 * 1024 * 1024
 
 
@@ -200,10 +202,13 @@ class Links:
         for envelope in control.values():
             yield topics.ANNOUNCE, envelope
         for link in touched.values():
-            if link.state.phase == "up":
+            if (state := link.state).phase == "up":
+                crossing_ms = link.fresh_bytes // BYTES_PER_MS
                 yield from link.drain()
-                if link.state.unacked and link.state.retry_at is None:
-                    self._arm(link.state)
+                if state.unacked and state.retry_at is None:
+                    self._arm(state)
+                if state.retry_at is not None and not state.attempts:
+                    state.retry_at += crossing_ms
         self._packets.sweep()
 
     def _on_open(self, link: Link | None, envelope: Envelope) -> None:

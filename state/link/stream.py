@@ -1,7 +1,7 @@
 """One ordered, duplicate-free stream of frames over topics that give neither."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Literal
 
@@ -20,6 +20,8 @@ WINDOW_PACKETS = 512
 # Frames queue behind a full window up to here; past it the link starts a new epoch.
 BACKLOG_BYTES = 32 * MIB
 BACKLOG_PACKETS = 4096
+# In one step. The rest of a wide window follows the next probe.
+RESEND_BYTES = 32 * MIB
 # What a frame's length costs in an envelope, at most.
 FRAME_OVERHEAD = 3
 
@@ -51,6 +53,11 @@ class LinkState(Struct, array_like=True):
     probed_at: int = 0
 
 
+def width_of(protocol: str) -> int:
+    """How many times the usual window and backlog its links have."""
+    return PROTOCOLS[protocol].link_width if protocol in PROTOCOLS else 1
+
+
 class Link:
     """Numbers, stores, resends and reorders the packets of one epoch."""
 
@@ -67,8 +74,7 @@ class Link:
         self._resend: list[Unacked] = []
         self._backlog = sum(entry.size for entry in state.unacked)
         self.ack_due = False
-        declared = PROTOCOLS.get(state.protocol)
-        self._width = declared.link_width if declared else 1
+        self._width = width_of(state.protocol)
         self._window_bytes = WINDOW_BYTES * self._width
 
     @property
@@ -76,6 +82,10 @@ class Link:
         if len(self.state.unacked) + len(self._fresh) >= WINDOW_PACKETS:
             return 0
         return max(0, self._window_bytes - self._backlog)
+
+    @property
+    def fresh_bytes(self) -> int:
+        return sum(packet.size for packet in self._fresh)
 
     @property
     def overflowing(self) -> bool:
@@ -113,11 +123,12 @@ class Link:
         if state.attempts:
             # A probe got through, so whatever was sent before it and is still missing was lost.
             arrived = set(envelope.held)
-            self._resend = [
+            lost = (
                 entry
                 for entry in state.unacked
                 if 0 < entry.sent_at < state.probed_at and entry.sequence not in arrived
-            ]
+            )
+            self._resend = list(_up_to(RESEND_BYTES, lost))
         state.attempts, state.retry_at = 0, None
         return True
 
@@ -168,7 +179,8 @@ class Link:
         for sequence, frames in self._early.items():
             self._store.put(self._held_key(sequence), msgpack.encode(frames))
         packets = self._number_fresh_packets()
-        waiting = [entry for entry in self._window() if not entry.sent_at]
+        window = _up_to(self._window_bytes, self.state.unacked[:WINDOW_PACKETS])
+        waiting = [entry for entry in window if not entry.sent_at]
         unacked = {entry.sequence for entry in self.state.unacked}
         for entry in [entry for entry in self._resend if entry.sequence in unacked] + waiting:
             packet = packets.get(entry.sequence) or self._packets.get(entry.digest)
@@ -188,14 +200,6 @@ class Link:
         state.next_sequence += len(packets)
         self._fresh = []
         return packets
-
-    def _window(self) -> Iterator[Unacked]:
-        size = 0
-        for entry in self.state.unacked[:WINDOW_PACKETS]:
-            if size >= self._window_bytes:
-                return
-            size += entry.size
-            yield entry
 
     def _hold(self, envelope: Envelope) -> None:
         state = self.state
@@ -217,3 +221,13 @@ class Link:
     def _held_key(self, sequence: int) -> bytes:
         state = self.state
         return f"in {state.protocol} {state.remote} {sequence}".encode()
+
+
+def _up_to(limit: int, entries: Iterable[Unacked]) -> Iterator[Unacked]:
+    """As far as the one that reaches so many bytes."""
+    size = 0
+    for entry in entries:
+        if size >= limit:
+            return
+        size += entry.size
+        yield entry

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import msgspec
 import pytest
 
@@ -106,6 +108,37 @@ def test_no_more_than_a_window_is_in_flight():
     assert link.WINDOW_BYTES <= sum(in_flight) < link.WINDOW_BYTES + 500_000
     assert network.settle()
     assert [len(stream) for stream in streams(network, "alice")] == [40]
+
+
+def test_a_large_flight_has_time_to_cross_before_it_is_probed():
+    def probes_after(frames, milliseconds):
+        network = pair(chat_network(script=frames))
+        network.run_batch()
+        network.isolated.add("alice@sim")
+        network.run_for(milliseconds)
+        return network.counter("link_probes")
+
+    first = next(ms for ms in range(1000, 20_000, 250) if probes_after(["x"], ms))
+    large = ["x" * 400_000] * 40
+    assert probes_after(large, first) == 0 < probes_after(large, first + 3000)
+
+
+def test_a_lost_window_is_sent_again_in_parts(monkeypatch):
+    monkeypatch.setattr(link, "RESEND_BYTES", 1_000_000)
+    frames, seen, repeats = [f"{number:<400000}" for number in range(15)], set(), Counter()
+    network = chat_network(script=frames)
+
+    def lose_each_once(_, value):
+        envelope = unseal(value, network.keys.local_link_key)
+        if envelope.frames and envelope.receiver == "alice@sim":
+            repeats[network.now] += (is_repeat := envelope.sequence in seen)
+            seen.add(envelope.sequence)
+            return is_repeat
+
+    network.tap = lose_each_once
+    assert pair(network).settle()
+    assert [list(map(int, each)) for each in streams(network, "alice")] == [list(range(15))]
+    assert max(repeats.values()) == 3
 
 
 def test_replayed_records_neither_repeat_frames_nor_revive_a_closed_link():
