@@ -36,7 +36,7 @@ from .rounds import RunRound, read_outcomes, seal_round
 from .writing import Writing
 
 # How often a source is asked for new records: soon after the last change, and when all is quiet.
-BUSY_SECONDS = 0.1
+BUSY_SECONDS = 0.25
 QUIET_SECONDS = 0.5
 QUIET_AFTER_SECONDS = 5
 RETRY_SECONDS = 2

@@ -18,10 +18,10 @@ from .reporting import stop_for
 
 SURVEY_SECONDS = 1
 SETTINGS_SECONDS = 30
-# Every batch has a fixed cost, so a backlog is cut in waves that just fit one batch and one link.
+# Every batch has a fixed cost, so a backlog is cut in waves that just fit one batch.
 # The sizes are of compressed blocks. A mirror's next wave starts when little is left to be signed
 # or sent.
-WAVE_BYTES = 28 * MIB
+WAVE_BYTES = 58 * MIB
 LEFT_BYTES = 2 * MIB
 LEAST_JOB_BYTES = MIB
 # Being cut or waiting to be signed, of all the mirrors at one Kafka.

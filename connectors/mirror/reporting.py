@@ -17,7 +17,6 @@ LOG_TOPIC_STOP = "log_topic"
 _OPTIONS = {
     # Blocks are compressed already.
     "compression.type": "none",
-    "batch.size": 512 * 1024,
     "message.timeout.ms": CONNECT_SECONDS * 1000,
 }
 

@@ -15,7 +15,7 @@ from nacl.signing import SigningKey
 
 from ...schemas.errors import PeerloomError, Refused
 from ...schemas.keys import SiteKeys
-from ...schemas.limits import KIB, MIB
+from ...schemas.limits import MIB
 from ...schemas.mirror.receipts import (
     Gap,
     Place,
@@ -223,6 +223,8 @@ class _Transaction:
             "batch.size": self._batch_bytes(),
             "queue.buffering.max.messages": 0,
             "linger.ms": 50,
+            # A failed record fails the commit, so nobody needs to hear of the others.
+            "delivery.report.only.error": True,
             "retry.backoff.ms": 10,
         }
         try:
@@ -264,7 +266,7 @@ class _Transaction:
 
     def _batch_bytes(self) -> int:
         limit = int(self._target.settings(self._into)["max.message.bytes"])
-        return min(limit // 2, 512 * KIB)
+        return min(limit * 7 // 8, MIB)
 
 
 def _written(place: Place) -> Written:

@@ -17,7 +17,7 @@ MIRROR = Protocol(
     demo="peerloom.deploy.demos.mirror",
     cli=("peerloom.cli.mirror",),
     # A round trip takes several batches, and each has a fixed cost.
-    link_width=4,
+    link_width=8,
     report_topics=(CUTS,),
     targets={"mirror": f"'{CARRIER_PREFIX}' || left(sha2({{}}, 256), {CARRIER_DIGITS})"},
     roles=ROLES,

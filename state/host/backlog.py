@@ -41,9 +41,12 @@ def place_of(record: Input) -> tuple[bool, str, int, int]:
 
 
 class Backlog:
-    def __init__(self, cache: Cache, records: Iterable[Input], *, look: bool) -> None:
+    def __init__(
+        self, cache: Cache, records: Iterable[Input], *, look: bool, more_for_traffic: int = 0
+    ) -> None:
         """`records` are the batch's, in order. Without `look`, none is known to wait."""
         self._cache = cache
+        self._allowances = ALLOWANCE_BYTES, ALLOWANCE_BYTES + more_for_traffic
         self._stored = cache.get(_QUEUES_KEY) if look else None
         self._queues = _QUEUES.decode(self._stored) if self._stored else (_Queue(), _Queue())
         self._records = iter(records)
@@ -62,7 +65,7 @@ class Backlog:
     def take(self, output_bytes: int) -> Input | None:
         """The next input, given what the key has published in this batch. None at the end."""
         while self._lane < len(self._queues):
-            if output_bytes - self._lane_began_at >= ALLOWANCE_BYTES:
+            if output_bytes - self._lane_began_at >= self._allowances[self._lane]:
                 self._store_the_rest()
             elif record := self._take_stored() or self._take_new():
                 return record

@@ -15,6 +15,7 @@ from ...schemas.envelope import Envelope
 from ...schemas.errors import Refused
 from ...schemas.limits import INPUT_BYTES, MIB
 from ...schemas.records import Input, Output, size_of
+from ..link.stream import WINDOW_BYTES, width_of
 from ..store import ITEM_BYTES, Backend, Cache
 from .backlog import ALLOWANCE_BYTES, Backlog
 from .directory import recover
@@ -82,7 +83,9 @@ class Turn:
         self._step_is_used = False
         # A key that does not exist has no state to say whether anything waits.
         look = first.state.waiting > 0 or not first.exists
-        self._backlog = Backlog(self._cache, records, look=look)
+        # What a wider window lets in must be dealt with, or it would only be stored twice.
+        wider = WINDOW_BYTES * (max(map(width_of, first.state.cores), default=1) - 1)
+        self._backlog = Backlog(self._cache, records, look=look, more_for_traffic=wider)
         # The records taken since the last step that was kept, and those known to fail.
         self._in_hand: list[Input] = []
         self._in_hand_bytes = 0

@@ -11,7 +11,7 @@ from ..trees.catalogue import Catalogue
 from ..trees.saved import Feed
 from .saved import Carrier, Window
 
-WINDOW_BYTES = 32 * MIB
+WINDOW_BYTES = 64 * MIB
 
 
 class Logs(Catalogue):

@@ -16,7 +16,7 @@ ALONE_MS = 30_000
 FORGIVE_MS = 60_000
 PROBE_MS = 60_000
 # Most of a wave of cuts, and how long one waits for a link to have room for that.
-WAVE_ROOM_BYTES = 24 * MIB
+WAVE_ROOM_BYTES = 52 * MIB
 FULL_MS = 10_000
 
 

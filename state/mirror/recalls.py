@@ -16,6 +16,8 @@ from .saved import Asked, Carrier
 RECALL_MS = 30_000
 # A link with less room than this is still busy with what it has.
 LEAST_BYTES = MIB
+# A job holds all that it recalls, and must send it before its ticket expires.
+MOST_BYTES = 32 * MIB
 LOGS_AT_ONCE = 8
 
 
@@ -41,7 +43,7 @@ class Recalls:
                 self._close(ticket)
         served = {asked.remote for asked in carrier.asked.values()}
         for remote, session in carrier.trees.sessions.items():
-            room = self._context.room(remote)
+            room = min(self._context.room(remote), MOST_BYTES)
             if remote in served or room < LEAST_BYTES:
                 continue
             numbers = list(islice(session.sending, min(LOGS_AT_ONCE, room // LEAST_BYTES)))

@@ -496,6 +496,8 @@ def test_mirrors_carry_on_after_the_broker_of_their_source_was_away(site, kafka,
         assert broker.bootstrap in mirror.await_stop("read").message
         broker.start()
         far.send("away", numbered(3, 6))
+        # The test's own client still knows the leader's old epoch.
+        far.await_leaders(["away"], 1)
         mirror.await_copied()
         mirror.await_no_stop()
     finally:

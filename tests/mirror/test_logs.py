@@ -180,7 +180,7 @@ def test_a_mirror_pinned_to_another_key_takes_nothing():
 
 
 def test_a_stopped_subscriber_neither_grows_the_state_nor_holds_up_another(monkeypatch):
-    monkeypatch.setattr(stream, "WINDOW_BYTES", 2 << 20)
+    monkeypatch.setattr(stream, "WINDOW_BYTES", (8 << 20) // stream.width_of("mirror"))
     monkeypatch.setattr(logs, "WINDOW_BYTES", 1 << 20)
     world = linked("ab", "ac")
     world.call("subscribe", "c")
@@ -200,7 +200,7 @@ def test_a_stopped_subscriber_neither_grows_the_state_nor_holds_up_another(monke
 
 
 def test_the_origin_waits_for_its_fastest_link_and_for_none_that_has_fallen_behind(monkeypatch):
-    monkeypatch.setattr(stream, "WINDOW_BYTES", 1 << 20)
+    monkeypatch.setattr(stream, "WINDOW_BYTES", (4 << 20) // stream.width_of("mirror"))
     monkeypatch.setattr(logs, "WINDOW_BYTES", 1 << 20)
     monkeypatch.setattr("peerloom.state.mirror.mesh.WAVE_ROOM_BYTES", 3 << 20)
     world = linked("ab", "ac")
