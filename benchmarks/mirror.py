@@ -75,6 +75,7 @@ def _copy(brokers: Brokers, pids: Sequence[int], source: Source, steady_seconds:
             role: round(spent / count * 1e6, 2) for role, spent in meter.cpu_by_process.items()
         },
         "peak_mb": round(meter.peak_mb),
+        "peak_mb_by_process": {role: round(mb) for role, mb in meter.peak_mb_by_process.items()},
     }
     if steady_seconds:
         figures |= _delay(source, copy, steady_seconds)

@@ -61,6 +61,7 @@ TARGETS = (
     ("crowd_dashboard_seconds", 2, False),
     ("upgrade_logs_whole", 1, True),
     ("fanout_vs_ssb", 10, True),
+    ("fanout_vs_release", 1, True),
     ("idle_peers_cost", 1.2, False),
     ("idle_cores", 0.2, False),
     ("long_log_cost", 1.2, False),

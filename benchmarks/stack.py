@@ -50,11 +50,12 @@ FULL = Size(
     hub_feeds=10_000,
     new_links=200,
     crowd=100_000,
-    versus=release.Work(ring=2_000, sends=20_000, put_megabytes=5),
+    versus=release.Work(
+        ring=2_000, sends=20_000, put_megabytes=5, fanout_messages=10_000, replicas=REPLICAS
+    ),
 )
-QUICK = Size(
-    500, 2_500, 2_000, 20_000, 1, 15, 10, 200, 20, 1_000, 20, 2_000, release.Work(500, 5_000, 1)
-)
+_QUICK_WORK = release.Work(500, 5_000, 1, 2_500, REPLICAS)
+QUICK = Size(500, 2_500, 2_000, 20_000, 1, 15, 10, 200, 20, 1_000, 20, 2_000, _QUICK_WORK)
 
 
 def stages(quick: bool) -> dict[str, Callable[[], Iterator[Figures]]]:
@@ -106,11 +107,12 @@ def against_release(size: Size) -> Iterator[Figures]:
         _say("The same work")
         ours = release.measure(Path(sys.executable), folder / "ours", size.versus)
         del ours["package"]
-        lone = "lone_message_cpu_ms"
+        lone, fanned = "lone_message_cpu_ms", "deliveries_per_cpu_second"
         yield {
             "lone_message_vs_release": round(theirs[lone] / ours[lone], 2),
             "sends_vs_release": round(ours["sends_per_second"] / theirs["sends_per_second"], 2),
             "put_vs_release": round(ours["put_mb_per_second"] / theirs["put_mb_per_second"], 2),
+            "fanout_vs_release": round(ours[fanned] / theirs[fanned], 2),
             "ours": ours,
             "release": theirs,
         }

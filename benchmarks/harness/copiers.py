@@ -82,7 +82,15 @@ def mirror_maker(folder: Path, brokers: Brokers, topic: str, codec: str) -> Iter
     }
     path = folder / f"mirror-maker-{codec}.properties"
     path.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
-    java = [find_java(), "-Xms1g", "-Xmx1g", "-XX:+UseParallelGC", "-Dlog4j2.level=WARN"]
+    # In half this heap, collecting garbage can take a quarter of its time.
+    java = [
+        find_java(),
+        "-Xms2g",
+        "-Xmx2g",
+        "-Xmn1500m",
+        "-XX:+UseParallelGC",
+        "-Dlog4j2.level=WARN",
+    ]
     java += ["-cp", os.pathsep.join(map(str, jars))]
     main = "org.apache.kafka.connect.mirror.MirrorMaker"
     child = Child([*java, main, str(path), "--clusters", far], path.with_suffix(".log"))

@@ -123,7 +123,7 @@ class Copy:
             for partition in range(PARTITIONS):
                 while self._end(consumer, partition) < count // PARTITIONS:
                     require(time.monotonic() < deadline, f"{self._topic} did not fill")
-                    time.sleep(0.1)
+                    time.sleep(0.5)
         last = {b"%d" % number for number in range(count - PARTITIONS, count)}
         with closing(self.consumer(count - PARTITIONS)) as consumer:
             for message in messages(consumer):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from peerloom.state import store
 
-from . import costs, rates
+from . import costs, rates, throughput
 from .meter import require
 from .site import BENCHMARKS, Site, Stack, load_config, running_site, wait_for
 
@@ -23,6 +23,8 @@ class Work(NamedTuple):
     ring: int
     sends: int
     put_megabytes: int
+    fanout_messages: int
+    replicas: int
 
 
 def install(folder: Path) -> Path:
@@ -97,6 +99,9 @@ def _run(folder: Path, work: Work) -> None:
             "sends_per_second": round(rates.sends_per_second(site, work.sends)),
             "put_mb_per_second": round(rates.put_mb_per_second(site, work.put_megabytes), 3),
         }
+        fanned = throughput.fan_out(site, work.fanout_messages, work.replicas)
+        deliveries = work.fanout_messages * work.replicas
+        figures["deliveries_per_cpu_second"] = round(deliveries / fanned.cpu_seconds)
         (folder / "logs.json").write_text(json.dumps(_logs(site, ring)))
         site.stack.stop()
     (folder / "figures.json").write_text(json.dumps(figures))
