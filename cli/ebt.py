@@ -5,7 +5,7 @@ import click
 from .options import Command, Invocation
 from .output import counted
 
-_AUTHOR = click.option("--author", help="The feed to withhold. Default: the peer's own.")
+_AUTHOR = click.option("--author", help="Only this feed. Default: the whole link.")
 
 
 @click.command(cls=Command)
@@ -26,7 +26,7 @@ def unfollow(run: Invocation, peer: str, author: str) -> None:
 @click.command(cls=Command)
 @_AUTHOR
 def block(run: Invocation, peer: str, target: str, author: str | None) -> None:
-    """Neither send a feed to TARGET nor take it from there."""
+    """End the link with TARGET, or with --author only stop exchanging that feed."""
     result = run.client.block(peer, target, author=author)
     run.report(result, f"{peer} blocks {target}{_only_for(author)}.")
 

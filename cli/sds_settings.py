@@ -36,7 +36,10 @@ _OPTIONS: dict[str, tuple[click.ParamType, str]] = {
     "access": (click.Choice(["signed", "open"]), "With open, outside participants are heard."),
     "deliver": (click.Choice(["members", "channel", "none"]), "Who gets a `delivered` record."),
     "history": (click.INT, "How many earlier messages each one names."),
-    "expected_size": (_OrNone(click.INT), "Participants everywhere; sets the response groups."),
+    "expected_size": (
+        _OrNone(click.INT),
+        "Members at all sites. The more, the fewer of them answer each request for a repair.",
+    ),
     "retain_ms": (_OrNone(_TIME), "Expire older messages."),
     "retain_messages": (_OrNone(click.INT), "Keep only this many of the newest."),
     "retain_bytes": (_OrNone(click.INT), "Keep only this many bytes of the newest."),

@@ -42,7 +42,11 @@ def send(
     schema: str | None,
     command_id: str | None,
 ) -> None:
-    """Sign and store TEXT, or each line or JSON value of a file or pipe, but no blank line."""
+    """Sign and store TEXT, or each line or JSON value of a file or pipe, but no blank line.
+
+    In a feed, text is stored as `{"type": "post", "text": TEXT}`, and JSON without a `type` as
+    `{"type": "record", "value": JSON}`.
+    """
     if text is not None and file is not None:
         raise UsageError("give TEXT or --file, not both")
     if channel is not None and schema is not None:

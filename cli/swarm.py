@@ -27,10 +27,12 @@ def swarm() -> None:
     multiple=True,
     help="Join through this node. Default: the site's oldest nodes, or the first of PEERS.",
 )
-@click.option("--bin-size", type=int, help="Peers that saturate a bin. Default: 8.")
+@click.option("--bin-size", type=int, help="Links to keep at each distance. Default: 8.")
 @click.option("--reserve-chunks", type=int, help="The most chunks to store. Default: 4,194,304.")
 @click.option("--cache-chunks", type=int, help="The most chunks to cache. Default: 4,096.")
-@click.option("--payment-threshold", type=int, help="The debt allowed to each peer.")
+@click.option(
+    "--payment-threshold", type=int, help="How much a node may ask for before it must wait."
+)
 @click.option("--timeout-ms", type=int, help="How long one attempt may take. Default: 30,000.")
 @click.option("--hedge-ms", type=int, help="When to ask one more peer. Default: 2,000.")
 @click.option("--wait/--no-wait", default=True, help="Whether to wait until they have joined.")

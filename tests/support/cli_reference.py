@@ -39,7 +39,8 @@ def entry(path, command, examples):
     usage = " ".join((path, *command.collect_usage_pieces(context)[1:]))
     lines = [f"### `{usage}`", "", inspect.cleandoc(command.help), ""]
     lines += ["```sh", *(f"peerloom {each}" for each in examples), "```", ""]
-    records = (each.get_help_record(context) for each in command.params if each.name not in COMMON)
+    options = (each for each in command.params if isinstance(each, click.Option))
+    records = (each.get_help_record(context) for each in options if each.name not in COMMON)
     rows = [
         "| `{}` | {} |".format(*(cell.replace("|", r"\|") for cell in record))
         for record in filter(None, records)
