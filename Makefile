@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+MARK := not slow
 INSTALLED := .venv/.installed
 REFERENCE := tests/reference/node_modules/.package-lock.json
 
@@ -12,16 +13,16 @@ demo: install
 
 # The tests on Kafka and Spark mostly wait for batches, so the others run beside them.
 test: install reference
-	$(if $(ARGS),$(BIN)/pytest -m "not slow" $(ARGS),$(MAKE) -j2 -k test-plain test-stack)
+	$(if $(ARGS),$(BIN)/pytest -m "$(MARK)" $(ARGS),$(MAKE) -j2 -k test-plain test-stack)
 
 test-plain: install reference
-	nice $(BIN)/pytest -m "not slow" --ignore tests/stack
+	nice $(BIN)/pytest -m "$(MARK)" --ignore tests/stack
 
 test-stack: install reference
-	$(BIN)/pytest -m "not slow" tests/stack --durations 10
+	$(BIN)/pytest -m "$(MARK)" tests/stack --durations 10
 
-test-slow: install reference
-	$(BIN)/pytest -m slow $(ARGS)
+test-slow:
+	$(MAKE) test MARK=slow
 
 chaos: install
 	PYTHONPATH=$(CURDIR)/tests $(BIN)/python -m chaos $(ARGS)
