@@ -51,10 +51,15 @@ FULL = Size(
     new_links=200,
     crowd=100_000,
     versus=release.Work(
-        ring=2_000, sends=20_000, put_megabytes=5, fanout_messages=10_000, replicas=REPLICAS
+        ring=2_000,
+        sends=20_000,
+        put_megabytes=5,
+        fanout_messages=10_000,
+        replicas=REPLICAS,
+        fanout_rounds=3,
     ),
 )
-_QUICK_WORK = release.Work(500, 5_000, 1, 2_500, REPLICAS)
+_QUICK_WORK = release.Work(500, 5_000, 1, 2_500, REPLICAS, 1)
 QUICK = Size(500, 2_500, 2_000, 20_000, 1, 15, 10, 200, 20, 1_000, 20, 2_000, _QUICK_WORK)
 
 
@@ -77,7 +82,9 @@ def latencies(size: Size) -> Iterator[Figures]:
 
 def untouched_state(size: Size) -> Iterator[Figures]:
     with _new_site() as site:
-        yield idle_costs(site, size)
+        with _new_site() as small:
+            yield idle_peers_cost(site, small, size)
+        yield idle_cores(site, size)
         yield long_log_cost(site, size)
 
 
@@ -102,11 +109,10 @@ def hub(size: Size) -> Iterator[Figures]:
 def against_release(size: Size) -> Iterator[Figures]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        theirs = release.measure(release.install(folder), folder / "theirs", size.versus)
+        sides = {folder / "theirs": release.install(folder), folder / "ours": Path(sys.executable)}
+        theirs, ours = release.measure(sides, size.versus)
         require(Path(theirs.pop("package")).is_relative_to(folder), "the release did not run")
-        _say("The same work")
-        ours = release.measure(Path(sys.executable), folder / "ours", size.versus)
-        del ours["package"]
+        del ours["package"], ours["done"], theirs["done"]
         lone, fanned = "lone_message_cpu_ms", "deliveries_per_cpu_second"
         yield {
             "lone_message_vs_release": round(theirs[lone] / ours[lone], 2),
@@ -179,18 +185,15 @@ def fan_out(site: Site, size: Size, reference: list[Meter], reference_messages: 
     }
 
 
-def idle_costs(site: Site, size: Size) -> Figures:
+def idle_peers_cost(site: Site, small: Site, size: Size) -> Figures:
     _say("Idle peers")
-    writer = site.new_peers(1)
-    costs.add_idle_peers(site, 10)
+    writers = [(each, *each.new_peers(1)) for each in (small, site)]
+    costs.add_idle_peers(small, 10)
+    costs.add_idle_peers(site, size.idle_peers)
     # The first batches of a new kind run before the JVM has compiled them.
-    costs.append_times(site, writer, 3 * size.batches)
-    (few,) = costs.append_times(site, writer, size.batches)
-    costs.add_idle_peers(site, size.idle_peers - 10)
+    costs.append_times(writers, 4 * size.batches)
     with site.meter() as meter:
-        (many,) = costs.append_times(site, writer, size.batches)
-    rests = [costs.idle(site, size.seconds // size.rounds) for _ in range(size.rounds)]
-    cores = [rest.cpu_seconds / rest.seconds for rest in rests]
+        few, many = costs.append_times(writers, size.batches)
     return {
         "idle_peers_cost": round(median(many) / median(few), 2),
         "idle_peers": {
@@ -199,6 +202,13 @@ def idle_costs(site: Site, size: Size) -> Figures:
             "batch_ms_with_10": spread(few),
             **_usage([meter]),
         },
+    }
+
+
+def idle_cores(site: Site, size: Size) -> Figures:
+    rests = [costs.idle(site, size.seconds // size.rounds) for _ in range(size.rounds)]
+    cores = [rest.cpu_seconds / rest.seconds for rest in rests]
+    return {
         "idle_cores": round(median(cores), 3),
         "idle": {"cores": spread(cores), **_usage(rests)},
     }
@@ -208,7 +218,7 @@ def long_log_cost(site: Site, size: Size) -> Figures:
     _say("Long logs")
     peers = costs.peers_with_logs(site, [size.long_log // 10, size.long_log])
     with site.meter() as meter:
-        short, long = costs.append_times(site, peers, size.batches // 2)
+        short, long = costs.append_times([(site, each) for each in peers], size.batches // 2)
     return {
         "long_log_cost": round(median(long) / median(short), 2),
         "long_log": {

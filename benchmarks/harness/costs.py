@@ -38,13 +38,14 @@ def scatter(site: Site, ring: list[str], held: int = 0) -> Meter:
     return meter
 
 
-def append_times(site: Site, peers: list[str], batches: int) -> list[list[float]]:
+def append_times(writers: list[tuple[Site, str]], batches: int) -> list[list[float]]:
     """Batch times for the same appends at each peer. They take turns, so drift hits all alike."""
     chance = random.Random(0)
     messages = [{"text": make_text(chance)} for _ in range(APPENDS)]
-    site.settle()
+    for site, _ in writers:
+        site.settle()
     turns = [
-        [site.batch_ms({"op": "send", "peer": peer, "messages": messages}) for peer in peers]
+        [site.batch_ms({"op": "send", "peer": to, "messages": messages}) for site, to in writers]
         for _ in range(batches)
     ]
     return [list(times) for times in zip(*turns, strict=True)]

@@ -1,13 +1,18 @@
 """The release, installed from git, on the same work. Its site is then upgraded, with a kill.
 
-Each side runs `python -m harness.release` in a Python of its own, on a new site.
+Each side runs `python -m harness.release` in a Python of its own, on a new site. They take turns
+at each piece of work, so that a change in the machine's speed hits both.
 """
 
 import json
 import subprocess
 import sys
 import venv
+from collections.abc import Generator
+from contextlib import ExitStack, closing
 from pathlib import Path
+from statistics import median
+from subprocess import PIPE
 from typing import Any, NamedTuple
 
 from peerloom.state import store
@@ -25,6 +30,7 @@ class Work(NamedTuple):
     put_megabytes: int
     fanout_messages: int
     replicas: int
+    fanout_rounds: int
 
 
 def install(folder: Path) -> Path:
@@ -45,10 +51,26 @@ def install(folder: Path) -> Path:
     return python
 
 
-def measure(python: Path, folder: Path, work: Work) -> dict[str, Any]:
-    command = [python, "-m", __name__, folder, *map(str, work)]
-    subprocess.run(command, check=True)
-    return json.loads((folder / "figures.json").read_text())
+def measure(pythons: dict[Path, Path], work: Work) -> list[dict[str, Any]]:
+    """The figures of each side, given the Python for each side's folder."""
+    figures: dict[subprocess.Popen[str], dict[str, Any]] = {}
+    with ExitStack() as running:
+        for folder, python in pythons.items():
+            command = [python, "-m", __name__, folder, *map(str, work)]
+            side = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True, bufsize=1)
+            figures[running.enter_context(side)] = {}
+        while not all("done" in found for found in figures.values()):
+            for side, found in figures.items():
+                found |= _take_turn(side)
+    return list(figures.values())
+
+
+def _take_turn(side: subprocess.Popen[str]) -> dict[str, Any]:
+    assert side.stdin and side.stdout
+    side.stdin.write("go\n")
+    answer = side.stdout.readline()
+    require(answer, "one side failed")
+    return json.loads(answer)
 
 
 def upgrade(folder: Path) -> dict[str, Any]:
@@ -84,28 +106,32 @@ def _logs(site: Site, peers: list[str]) -> dict[str, list[str]]:
     return dict(zip(peers, ids, strict=True))
 
 
-def _run(folder: Path, work: Work) -> None:
+def _pieces(folder: Path, work: Work) -> Generator[dict[str, Any]]:
     with running_site(folder) as site:
         ring = costs.add_idle_peers(site, work.ring)
-        first, later = (costs.scatter(site, ring, held) for held in (0, 2))
-        figures = {
-            "package": str(Path(store.__file__).parents[1]),
+        yield {"package": str(Path(store.__file__).parents[1])}
+        first = costs.scatter(site, ring)
+        yield {
             "lone_message_cpu_ms": round(first.cpu_seconds * 1000 / len(ring), 2),
             "lone_message_cpu_ms_by_process": {
                 role: round(spent * 1000 / len(ring), 2)
                 for role, spent in first.cpu_by_process.items()
             },
-            "second_message_cpu_ms": round(later.cpu_seconds * 1000 / len(ring), 2),
-            "sends_per_second": round(rates.sends_per_second(site, work.sends)),
-            "put_mb_per_second": round(rates.put_mb_per_second(site, work.put_megabytes), 3),
         }
-        fanned = throughput.fan_out(site, work.fanout_messages, work.replicas)
-        deliveries = work.fanout_messages * work.replicas
-        figures["deliveries_per_cpu_second"] = round(deliveries / fanned.cpu_seconds)
+        later = costs.scatter(site, ring, held=2)
+        yield {"second_message_cpu_ms": round(later.cpu_seconds * 1000 / len(ring), 2)}
+        yield {"sends_per_second": round(rates.sends_per_second(site, work.sends))}
+        yield {"put_mb_per_second": round(rates.put_mb_per_second(site, work.put_megabytes), 3)}
+        deliveries, spent = work.fanout_messages * work.replicas, []
+        for _ in range(work.fanout_rounds):
+            spent.append(throughput.fan_out(site, work.fanout_messages, work.replicas).cpu_seconds)
+            yield {"deliveries_per_cpu_second": round(deliveries / median(spent))}
         (folder / "logs.json").write_text(json.dumps(_logs(site, ring)))
         site.stack.stop()
-    (folder / "figures.json").write_text(json.dumps(figures))
+    yield {"done": True}
 
 
 if __name__ == "__main__":
-    _run(Path(sys.argv[1]), Work(*map(int, sys.argv[2:])))
+    with closing(_pieces(Path(sys.argv[1]), Work(*map(int, sys.argv[2:])))) as pieces:
+        for _, piece in zip(sys.stdin, pieces, strict=False):
+            print(json.dumps(piece), flush=True)
