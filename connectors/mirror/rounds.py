@@ -19,7 +19,6 @@ from ...schemas.errors import PeerloomError, Refused
 from ...schemas.keys import SiteKeys
 from ...schemas.mirror.summary import Stop
 from ..kafka.access import KafkaAccess
-from ..kafka.certificates import tls_context
 from ..kafka.security import Security
 from .cluster import Cluster
 from .cutter import cut
@@ -56,6 +55,9 @@ class _Way(Struct):
         )
         security.tls, security.kafka_python = self.tls, pickle.loads(self.pickled)
         if self.tls:
+            # Imported here because it is slow to load, and many sites never need it.
+            from ..kafka.certificates import tls_context
+
             checks_hostname = security.kafka_python["ssl_check_hostname"]
             security.kafka_python["ssl_context"] = tls_context(self.options, checks_hostname)
         return KafkaAccess(site, self.bootstrap, security)
