@@ -8,8 +8,7 @@ from typing import Any
 import click
 
 from ..deploy.demos import demo_protocols
-from ..schemas.protocols import DEFAULT
-from ..simulation import scenario
+from ..schemas.protocols import DEFAULT, simulated_protocols
 from .options import Command, Invocation, NumberRange
 from .output import byte_progress, counted, say, show
 
@@ -39,7 +38,7 @@ def demo(run: Invocation, protocol: str, source: Path | None, keep: bool) -> Non
 
 
 @click.command(cls=Command)
-@click.option("--protocol", type=click.Choice(scenario.simulated_protocols()), default=DEFAULT)
+@click.option("--protocol", type=click.Choice(simulated_protocols()), default=DEFAULT)
 @click.option("--peers", type=click.IntRange(2), default=10, show_default=True)
 @click.option("--messages", type=click.IntRange(1), default=100, show_default=True)
 @click.option("--loss", type=_CHANCE, default=0.0, help="The chance that a record is lost.")
@@ -61,6 +60,8 @@ def simulate(run: Invocation, protocol: str, seeds: int, **plan: Any) -> None:
 
 
 def _simulate_one(run: Invocation, protocol: str, plan: dict[str, Any]) -> bool:
+    from ..simulation import scenario
+
     report = scenario.simulate(protocol, scenario.Plan(**plan))
     verdict = "Converged" if report.converged else "NOT converged"
     run.report(

@@ -11,3 +11,7 @@ PROTOCOLS = {each.name: each for each in (EBT, PANDA, SDS, SITES, SWARM, MIRROR)
 # For a user who names none.
 DEFAULT = EBT.name
 ROSTERS = [each.roster for each in PROTOCOLS.values() if each.roster]
+
+
+def simulated_protocols() -> list[str]:
+    return [name for name, each in PROTOCOLS.items() if each.simulation]

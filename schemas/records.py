@@ -152,8 +152,11 @@ class Summary(Struct, kw_only=True):
 
 def author_names(summaries: Iterable[Summary]) -> dict[str, str]:
     """Each peer's name, by the keys under which its messages are listed."""
-    peers = [(each, each.public_key) for each in summaries if each.public_key is not None]
-    return {key: p.name for p, public in peers for key in (public.hex(), p.figure("feed", ""))}
+    names: dict[str, str] = {}
+    for each in summaries:
+        if each.public_key is not None:
+            names[each.public_key.hex()] = names[each.figure("feed", "")] = each.name
+    return names
 
 
 class Recovery(Struct):

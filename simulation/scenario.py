@@ -6,7 +6,7 @@ from typing import Any
 
 from ..schemas import topics
 from ..schemas.errors import UsageError, quoted
-from ..schemas.protocols import PROTOCOLS
+from ..schemas.protocols import PROTOCOLS, simulated_protocols
 from .network import Faults, Network, Violation
 
 
@@ -47,10 +47,6 @@ def report_on(
     return Report(
         not violations, complete, traffic, duplicates, network.trace_hash, violations, details
     )
-
-
-def simulated_protocols() -> list[str]:
-    return [name for name, each in PROTOCOLS.items() if each.simulation]
 
 
 def simulate(protocol: str, plan: Plan) -> Report:

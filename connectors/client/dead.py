@@ -116,7 +116,8 @@ class DeadClient(BaseClient):
                         yield {"id": letter_id(letter), "ok": False, "error": problem}
 
     def _letters(self) -> Iterator[bytes | None]:
-        with TopicReader(self.access, topics.DEAD, from_start=True) as reader:
+        # The question for the topic's end waits behind any fetch that has nothing to bring.
+        with TopicReader(self.access, topics.DEAD, from_start=True, fetch_wait_ms=10) as reader:
             yield from (record.value() for record in reader.until_end())
 
     def _send_again(self, letter: DeadLetter, lookup: Callable[[], Lookup]) -> Future[bytes]:

@@ -7,6 +7,7 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 
 from ..closing import Closing
 from .access import KafkaAccess
+from .reader import RECORDS_PER_POLL
 
 FIRST_STRETCH = 200
 SEARCHED_RECORDS = 50_000
@@ -64,7 +65,7 @@ class Lookup(Closing):
     def stretch(self, topic: str, partition: int, start: int, end: int) -> Iterator[Message]:
         self._consumer.assign([TopicPartition(self._access.topic(topic), partition, start)])
         deadline = time.monotonic() + self._access.patience_seconds
-        while (record := self._consumer.poll(max(0, deadline - time.monotonic()))) is not None:
+        for record in self._records(deadline):
             if (error := record.error()) is not None:
                 if error.code() == KafkaError._PARTITION_EOF:
                     return
@@ -77,6 +78,12 @@ class Lookup(Closing):
             if offset >= end - 1:
                 return
         raise self._access.unreachable()
+
+    def _records(self, deadline: float) -> Iterator[Message]:
+        while (first := self._consumer.poll(max(0, deadline - time.monotonic()))) is not None:
+            yield first
+            # Many at once, since after each call a busy process makes this thread wait its turn.
+            yield from self._consumer.consume(RECORDS_PER_POLL, 0)
 
 
 def _newest(records: list[Message], limit: int) -> list[Message]:
