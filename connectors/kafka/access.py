@@ -104,7 +104,8 @@ class KafkaAccess:
     def confluent_admin(self) -> Any:
         """An `AdminClient`, which executors can make from `security.confluent` alone.
 
-        To describe topics or the cluster, and for consumer groups, use `KeptAdmin`.
+        To describe topics or the cluster, and for consumer groups, use `KeptAdmin`. For
+        partitions' offsets use `OffsetRequests`.
         """
         from confluent_kafka.admin import AdminClient
 

@@ -5,6 +5,7 @@
 
 # pyright: reportPrivateImportUsage=false
 
+import time
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, wait
@@ -12,14 +13,13 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import (
     AlterConfigOpType,
     ConfigEntry,
     ConfigResource,
     NewPartitions,
     NewTopic,
-    OffsetSpec,
 )
 
 from ...schemas.config.site import SiteConfig
@@ -27,11 +27,11 @@ from ...schemas.errors import PeerloomError, Refused, quoted
 from ..kafka.access import CONNECT_SECONDS, NOT_ALLOWED, KafkaAccess, Unreachable
 from ..kafka.groups import Groups
 from ..kafka.kept_admin import KeptAdmin
+from ..kafka.offset_requests import END, FIRST, STABLE, OffsetRequests, Part
+from ..kafka.patience import RETRY_SECONDS
 from ..kafka.security import load_security
 
 T = TypeVar("T")
-# A topic and one of its partitions.
-Part = tuple[str, int]
 
 _DENIED = (*NOT_ALLOWED, KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
 _REJECTED = (
@@ -43,7 +43,7 @@ _REJECTED = (
     KafkaError.POLICY_VIOLATION,
     KafkaError.TOPIC_EXCEPTION,
 )
-# The client leaves some requests for unknown partitions without any answer.
+# The client leaves some requests without any answer.
 ANSWER_SECONDS = CONNECT_SECONDS + 2
 _PATIENT: dict[str, Any] = {"request_timeout": CONNECT_SECONDS}
 
@@ -83,6 +83,7 @@ class Cluster(KeptAdmin):
         super().__init__(access)
         self.admin: Any = access.confluent_admin()
         self.groups = Groups(access)
+        self._offsets = OffsetRequests(access, self.admin)
         self._described: dict[str, Topic] = {}
 
     @cached_property
@@ -113,7 +114,7 @@ class Cluster(KeptAdmin):
             rights = frozenset(told.get("authorized_operations") or ()) or None
             found[name] = topic = Topic(name, _id_of(told), len(told["partitions"]), rights)
             if self._described.get(name, topic) != topic:
-                self._find_leaders(name)
+                self._offsets.refresh(name)
             self._described[name] = topic
         return found
 
@@ -136,26 +137,29 @@ class Cluster(KeptAdmin):
             raise self._denied(f"{right.lower()} topic {topic.name}")
 
     def bounds(self, topic: str, partition: int) -> Bounds:
-        part = [(topic, partition)]
+        part, deadline = (topic, partition), time.monotonic() + CONNECT_SECONDS
         # In this order, no answer can be past a later one by more than retention has just taken.
-        first = self._offsets(part, OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED)
-        stable = self._offsets(part, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
-        end = self._offsets(part, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
-        asked = (each[part[0]] for each in (first, stable, end))
-        return Bounds(*(self.answer(each, f"read topic {topic}").offset for each in asked))
+        while not (asked := self._offsets.send([part], FIRST, STABLE, END)):
+            self._offsets.refresh(topic)
+            # Refuses a topic that is gone or forbidden.
+            self.topic(topic)
+            if time.monotonic() > deadline:
+                raise Unreachable(f"partition {partition} of topic {topic} has no leader")
+            time.sleep(RETRY_SECONDS)
+        return Bounds(*(self.answer(each, f"read topic {topic}").offset for each in asked[part]))
 
     def ends(self, parts: Iterable[Part], *, committed: bool) -> dict[Part, int]:
         """Leaves out a partition that does not answer, so that it holds up no other."""
-        level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
-        answers = self._offsets(parts, OffsetSpec.latest(), level)
-        answered = wait(answers.values(), ANSWER_SECONDS).done
+        wanted = set(parts)
+        asked = self._offsets.send(wanted, STABLE if committed else END)
+        answered = wait([each for (each,) in asked.values()], ANSWER_SECONDS).done
         ends = {
             part: each.result().offset
-            for part, each in answers.items()
+            for part, (each,) in asked.items()
             if each in answered and not each.exception()
         }
-        for topic in {topic for topic, _ in answers.keys() - ends.keys()}:
-            self._find_leaders(topic)
+        for topic in {topic for topic, _ in wanted - ends.keys()}:
+            self._offsets.refresh(topic)
         return ends
 
     def settings(self, topic: str) -> dict[str, str]:
@@ -211,22 +215,8 @@ class Cluster(KeptAdmin):
             return Refused("kafka_refused", message)
         return Unreachable(f"Kafka at {where} failed to {action} ({cause})")
 
-    def _find_leaders(self, topic: str) -> None:
-        """By itself the client would keep what it knew of the topic for minutes."""
-        try:
-            self.admin.list_topics(topic, timeout=CONNECT_SECONDS)
-        except KafkaException:
-            raise self.access.unreachable() from None
-
     def _denied(self, action: str) -> Refused:
         return Refused("not_allowed", str(self.access.not_allowed(action)))
-
-    def _offsets(self, parts: Iterable[Part], spec: Any, level: Any) -> dict[Part, Future[Any]]:
-        wanted = {TopicPartition(*part): spec for part in parts}
-        if not wanted:
-            return {}
-        answers = self.admin.list_offsets(wanted, isolation_level=level, **_PATIENT)
-        return {(place.topic, place.partition): answer for place, answer in answers.items()}
 
 
 def _id_of(described: Mapping[str, Any]) -> str:

@@ -6,8 +6,9 @@ from ...schemas.errors import Refused
 from ...schemas.mirror.receipts import RECEIPT_SETTINGS, receipts_topic
 from ...schemas.mirror.reports import Wrote
 from ...schemas.mirror.summary import MirrorSummary, Source
+from ..kafka.offset_requests import Part
 from .checks import check_copy, copy_settings, refuse_loop
-from .cluster import Part, Topic
+from .cluster import Topic
 from .duty import Post, Wishes
 from .jobs import Done, WriteJob
 from .lanes import Errand

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 from confluent_kafka import TopicCollection
+from confluent_kafka.admin import AdminClient
 from kafka import KafkaAdminClient, errors
 
 from peerloom.connectors.kafka.access import KafkaAccess, Unreachable
@@ -12,7 +13,7 @@ from peerloom.connectors.kafka.groups import Groups
 from peerloom.connectors.mirror.cluster import Cluster
 from peerloom.deploy.local.ports import LOOPBACK, free_port
 from peerloom.schemas import topics
-from peerloom.schemas.errors import PeerloomError
+from peerloom.schemas.errors import PeerloomError, Refused
 from support.paths import ROOT
 
 
@@ -59,6 +60,31 @@ def test_topics_and_the_cluster_have_the_ids_that_stored_logs_hold(client):
         assert cluster.find("absent") is None
 
 
+def test_offsets_are_asked_for_only_once_their_leader_is_known(client, monkeypatch):
+    there, known, asked = (client.access.topic("commands"), 0), set(), []
+    look_up, ask = AdminClient.list_topics, AdminClient.list_offsets
+
+    def list_topics(admin, topic, **options):
+        told = look_up(admin, topic, **options)
+        known.update((topic, each) for each in told.topics[topic].partitions)
+        return told
+
+    def list_offsets(admin, places, **options):
+        asked.extend((each.topic, each.partition) in known for each in places)
+        return ask(admin, places, **options)
+
+    monkeypatch.setattr(AdminClient, "list_topics", list_topics)
+    monkeypatch.setattr(AdminClient, "list_offsets", list_offsets)
+    with Cluster(client.access) as cluster:
+        first, stable, end = cluster.bounds(*there)
+        assert first <= stable <= end
+        parts = [("absent", 0), there, (there[0], 999)]
+        assert list(cluster.ends(parts, committed=True)) == [there]
+        with pytest.raises(Refused, match=r"absent, as Kafka at .* has no such topic"):
+            cluster.bounds("absent", 0)
+    assert asked == [True] * 4
+
+
 def test_a_failed_connection_leaves_no_thread_behind(monkeypatch):
     access = KafkaAccess("away", f"{LOOPBACK}:{free_port()}", patience_seconds=1)
     monkeypatch.setattr(KafkaAccess, "_check_once", lambda _: None)
@@ -70,7 +96,8 @@ def test_a_failed_connection_leaves_no_thread_behind(monkeypatch):
 
 def test_nothing_makes_the_requests_that_can_abort_the_process():
     call = re.compile(
-        r"\.(list|alter|describe|delete)_consumer_group|self\.admin\.describe_(?!configs)"
+        r"\.(list|alter|describe|delete)_consumer_group"
+        r"|self\.admin\.(describe_(?!configs)|delete_records)"
     )
     sources = (path for each in ("connectors", "deploy") for path in (ROOT / each).rglob("*.py"))
     assert [path.name for path in sources if call.search(path.read_text("utf-8"))] == []

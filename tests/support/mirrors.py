@@ -9,7 +9,7 @@ from collections import defaultdict
 import msgspec
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
-from kafka import KafkaProducer
+from kafka import KafkaProducer, structs
 
 from peerloom.connectors.client import Client
 from peerloom.connectors.kafka.access import KafkaAccess
@@ -59,8 +59,8 @@ class Kafka:
         self.admin.delete_topics([topic])[topic].result()
 
     def expire(self, topic, partition, below):
-        for answer in self.admin.delete_records([TopicPartition(topic, partition, below)]).values():
-            answer.result()
+        with self.cluster.connected() as admin:
+            admin.delete_records({structs.TopicPartition(topic, partition): below})
 
     def producer(self, **options):
         named = {name.replace("_", "."): value for name, value in options.items()}
