@@ -51,15 +51,10 @@ FULL = Size(
     new_links=200,
     crowd=100_000,
     versus=release.Work(
-        ring=2_000,
-        sends=20_000,
-        put_megabytes=5,
-        fanout_messages=10_000,
-        replicas=REPLICAS,
-        fanout_rounds=3,
+        ring=2_000, sends=20_000, put_megabytes=5, fanout_messages=10_000, replicas=REPLICAS
     ),
 )
-_QUICK_WORK = release.Work(500, 5_000, 1, 2_500, REPLICAS, 1)
+_QUICK_WORK = release.Work(500, 5_000, 1, 2_500, REPLICAS)
 QUICK = Size(500, 2_500, 2_000, 20_000, 1, 15, 10, 200, 20, 1_000, 20, 2_000, _QUICK_WORK)
 
 

@@ -11,7 +11,6 @@ import venv
 from collections.abc import Generator
 from contextlib import ExitStack, closing
 from pathlib import Path
-from statistics import median
 from subprocess import PIPE
 from typing import Any, NamedTuple
 
@@ -30,7 +29,6 @@ class Work(NamedTuple):
     put_megabytes: int
     fanout_messages: int
     replicas: int
-    fanout_rounds: int
 
 
 def install(folder: Path) -> Path:
@@ -122,10 +120,9 @@ def _pieces(folder: Path, work: Work) -> Generator[dict[str, Any]]:
         yield {"second_message_cpu_ms": round(later.cpu_seconds * 1000 / len(ring), 2)}
         yield {"sends_per_second": round(rates.sends_per_second(site, work.sends))}
         yield {"put_mb_per_second": round(rates.put_mb_per_second(site, work.put_megabytes), 3)}
-        deliveries, spent = work.fanout_messages * work.replicas, []
-        for _ in range(work.fanout_rounds):
-            spent.append(throughput.fan_out(site, work.fanout_messages, work.replicas).cpu_seconds)
-            yield {"deliveries_per_cpu_second": round(deliveries / median(spent))}
+        fanned = throughput.fan_out(site, work.fanout_messages, work.replicas)
+        deliveries = work.fanout_messages * work.replicas
+        yield {"deliveries_per_cpu_second": round(deliveries / fanned.cpu_seconds)}
         (folder / "logs.json").write_text(json.dumps(_logs(site, ring)))
         site.stack.stop()
     yield {"done": True}
