@@ -10,12 +10,13 @@ import psutil
 from peerloom.connectors.client import Client
 from peerloom.deploy.local.stack import Stack
 from peerloom.schemas.config.site import load_config
+from peerloom.streaming.checkpoint import Checkpoint
 from support.stack import eventually, run_cli, second_folder
 
 from .faults import Faults, frozen
 
-# How long a thawed JVM runs before its driver can notice anything.
-THAWED_SECONDS = 15
+# How long a thawed JVM runs before its driver can notice anything: at least, and at most.
+THAWED_SECONDS, MOST_THAWED_SECONDS = 15, 60
 
 
 class Successions(Faults):
@@ -92,7 +93,13 @@ class Successions(Faults):
             with frozen(jvm_and_workers):
                 replace()
                 self.workload.wait_for_progress(self.revive)
+                checkpoint = Checkpoint(None, old.config.checkpoint)
+                # The first batch may have been planned before the freeze, with nothing to sign.
+                harmful = checkpoint.last_committed() + 2
             time.sleep(THAWED_SECONDS)
+            deadline = time.monotonic() + MOST_THAWED_SECONDS - THAWED_SECONDS
+            while checkpoint.last_committed() < harmful and time.monotonic() < deadline:
+                time.sleep(0.5)
         eventually(lambda: not old.driver.alive, "the replaced driver to end")
         assert old.driver.process.returncode == 1
         psutil.wait_procs(jvm_and_workers, 30)

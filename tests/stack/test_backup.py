@@ -25,7 +25,7 @@ from peerloom.streaming.checkpoint import Checkpoint
 from peerloom.streaming.swap import NEXT
 from support.s3 import BUCKET, s3_server
 from support.stack import eventually, link_pair, peerloom_command, read_json, run_cli
-from upgrade.make_site import unpack
+from upgrade.make_site import SENDS, unpack
 
 
 def test_a_running_site_is_backed_up_at_a_committed_batch_and_the_check_finds_damage(
@@ -114,6 +114,10 @@ def test_a_backup_taken_under_load_is_restored_with_other_partitions_and_loses_n
 @pytest.mark.slow
 def test_a_site_is_whole_after_a_resize_that_was_killed_then_finished_and_a_move(start, tmp_path):
     expected = unpack(first := tmp_path / "first", 2)
+    # The archive's own ids are past the day for which they are remembered.
+    sends = [send | {"id": f"fresh-{number}"} for number, send in enumerate(SENDS)]
+    with start(first) as stack, Client(stack.config) as client:
+        results = list(client.call_all(sends))
     checkpoint = Checkpoint(None, load_config(first).checkpoint)
     # As after a crash: the last batch has published, and must run again to the same bytes.
     last = checkpoint.last_committed()
@@ -133,8 +137,7 @@ def test_a_site_is_whole_after_a_resize_that_was_killed_then_finished_and_a_move
         for (command, then), now in zip(expected["reads"], client.call_all(reads), strict=True):
             part = "messages" if command["op"] == "log" else "chunks"
             assert now[part][: len(then[part])] == then[part]
-        for command, result in expected["sends"]:
-            assert client.call(command) == result
+        assert list(client.call_all(sends)) == results
         summaries = read_json(client, "directory")
         replayed = [each for each in summaries if each["batch"] == last]
         assert replayed and all(replayed.count(each) == 2 for each in replayed)
