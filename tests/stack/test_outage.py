@@ -13,7 +13,7 @@ from peerloom.connectors.client import Client
 from peerloom.connectors.running import read_running
 from peerloom.deploy.local.ports import free_port
 from support.secured import write_site
-from support.stack import eventually, run_cli
+from support.stack import eventually, read_json, run_cli
 
 IMPATIENT = {
     "delivery.timeout.ms": 4000,
@@ -119,5 +119,9 @@ def test_a_sink_whose_topic_is_gone_does_not_wait_for_ever(own):
         with client.access.admin() as admin:
             admin.delete_topics(["own.delivered"])
         client.submit({"op": "send", "peer": "alice", "text": "after"})
-        eventually(lambda: read_running(own.config) is None, "the site to end")
-    assert own.log("supervisor").endswith("topic own.delivered was deleted\n")
+        cause = "topic own.delivered was deleted. Starting the driver again"
+        eventually(lambda: cause in own.log("supervisor"), "the query to fail")
+        client.ping()
+        assert [each["content"]["text"] for each in client.log("alice")] == ["before", "after"]
+        delivered = {each["content"]["text"] for each in read_json(client, "delivered")}
+        assert "after" in delivered
